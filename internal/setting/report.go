@@ -1,0 +1,50 @@
+// Package setting holds what every section of weir.yaml is written with: its
+// value types, and the report that a section's check fills in.
+package setting
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Finding is one thing wrong with a config.
+type Finding struct {
+	Path    []string // the keys, and list indexes, that lead to the value
+	Message string
+	Warning bool // Weir runs with it, but `weir check` points it out
+}
+
+// Report collects findings under a path of keys, which the config package
+// turns into a file and a line.
+type Report struct {
+	path     []string
+	findings *[]Finding
+}
+
+// NewReport returns an empty report at the top of a config.
+func NewReport() Report { return Report{findings: new([]Finding)} }
+
+// At returns the same report, further down.
+func (r Report) At(keys ...string) Report {
+	return Report{path: slices.Concat(r.path, keys), findings: r.findings}
+}
+
+// Errorf records something that Weir cannot run with.
+func (r Report) Errorf(format string, args ...any) {
+	*r.findings = append(*r.findings, Finding{Path: r.path, Message: fmt.Sprintf(format, args...)})
+}
+
+// Warnf records something that runs but is likely to hurt.
+func (r Report) Warnf(format string, args ...any) {
+	*r.findings = append(*r.findings, Finding{Path: r.path, Message: fmt.Sprintf(format, args...), Warning: true})
+}
+
+// Findings returns everything recorded, at any path.
+func (r Report) Findings() []Finding { return *r.findings }
+
+// Positive records an error under key unless value is above zero.
+func Positive[N ~int | ~int64 | ~float64](r Report, key string, value N) {
+	if value <= 0 {
+		r.At(key).Errorf("must be above zero")
+	}
+}
