@@ -48,3 +48,13 @@ func Positive[N ~int | ~int64 | ~float64](r Report, key string, value N) {
 		r.At(key).Errorf("must be above zero")
 	}
 }
+
+// MinSecretBytes is the shortest secret that Weir accepts.
+const MinSecretBytes = 32
+
+// Secret records an error under key for a secret that is set but too short.
+func Secret(r Report, key, secret string) {
+	if secret != "" && len(secret) < MinSecretBytes {
+		r.At(key).Errorf("is %d bytes long and needs at least %d; `openssl rand -hex 32` makes one", len(secret), MinSecretBytes)
+	}
+}

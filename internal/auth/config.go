@@ -1,0 +1,29 @@
+package auth
+
+import (
+	"net/url"
+
+	"github.com/weirproject/weir/internal/setting"
+)
+
+// Config is the auth section.
+type Config struct {
+	Secret   string `yaml:"secret"`
+	JWKS     string `yaml:"jwks"`
+	Issuer   string `yaml:"issuer"`
+	Audience string `yaml:"audience"`
+}
+
+// Check reports what is wrong with c.
+func (c Config) Check(r setting.Report) {
+	setting.Secret(r, "secret", c.Secret)
+	if c.JWKS == "" {
+		return
+	}
+	if u, err := url.Parse(c.JWKS); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		r.At("jwks").Errorf("must be an http or https URL")
+	}
+	if c.Issuer == "" || c.Audience == "" {
+		r.At("jwks").Errorf("needs issuer and audience, or any token that the provider signs for another app would be accepted")
+	}
+}

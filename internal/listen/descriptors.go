@@ -1,0 +1,36 @@
+package listen
+
+import (
+	"math"
+	"sync/atomic"
+	"syscall"
+)
+
+// Room is the descriptors that the public listeners of a process share. It
+// keeps some back, so that a flood of clients cannot leave the database, the
+// sources or the diagnostics listener without one.
+type Room struct {
+	limit int64
+	used  atomic.Int64
+}
+
+// NewRoom returns nine tenths of the process's descriptor limit.
+func NewRoom() *Room { return &Room{limit: int64(descriptorLimit()) * 9 / 10} }
+
+func descriptorLimit() int {
+	var limit syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
+		return math.MaxInt32
+	}
+	return int(min(limit.Cur, math.MaxInt32))
+}
+
+func (r *Room) take() bool {
+	if r.used.Add(1) > r.limit {
+		r.give()
+		return false
+	}
+	return true
+}
+
+func (r *Room) give() { r.used.Add(-1) }
