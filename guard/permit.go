@@ -1,0 +1,173 @@
+package guard
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+)
+
+// Permit is one admitted attempt. It holds a slot and a deadline until
+// [Permit.Release]. Its methods are safe for concurrent use, except for
+// ShouldRetry and Retry.
+type Permit struct {
+	guard  *Guard
+	class  *class
+	timing *Timing
+	ctx    callContext
+	link   node[*Permit]
+
+	number      int
+	ticket      ticket
+	round       uint32
+	idempotent  bool
+	unusual     bool // it has a timeout of its own
+	wouldRefuse bool // it runs only because the guard is observing
+
+	start, budgetEnd time.Duration // since the gate's epoch
+	wait             time.Duration
+	timeout          time.Duration
+	allowed          time.Duration // the timeout, or the budget if less
+
+	// Under ctx.mu.
+	pauses int
+	paused time.Duration // while paused, less the time at which the pause began
+
+	released atomic.Bool
+	revoked  atomic.Pointer[error]
+	retry    *plannedRetry
+}
+
+// Context returns the context to do the work with. It ends at the attempt's
+// deadline, when the caller leaves, and on release.
+func (p *Permit) Context() context.Context { return &p.ctx }
+
+// Attempt returns 1 for a first attempt, 2 for the first retry, and so on.
+func (p *Permit) Attempt() int { return p.number }
+
+// Wait returns how long the attempt queued for its slot.
+func (p *Permit) Wait() time.Duration { return p.wait }
+
+// Pause says that from now until [Permit.Resume] the work is waiting for our
+// own side, such as a client's slow upload or slow read. That time is never
+// held against the dependency. The deadline does not move. Pauses may overlap.
+func (p *Permit) Pause() {
+	p.ctx.mu.Lock()
+	defer p.ctx.mu.Unlock()
+	if p.pauses++; p.pauses == 1 {
+		p.paused -= p.guard.gate.now()
+	}
+}
+
+// Resume ends one [Permit.Pause]. Without one it does nothing.
+func (p *Permit) Resume() {
+	p.ctx.mu.Lock()
+	defer p.ctx.mu.Unlock()
+	if p.pauses == 0 {
+		return
+	}
+	if p.pauses--; p.pauses == 0 {
+		p.paused += p.guard.gate.now()
+	}
+}
+
+// dependencyTime returns how long the attempt has waited for the dependency,
+// and whether it is waiting for our own side at present.
+func (p *Permit) dependencyTime(now time.Duration) (took time.Duration, paused bool) {
+	p.ctx.mu.Lock()
+	defer p.ctx.mu.Unlock()
+	took = now - p.start - p.paused
+	if p.pauses > 0 {
+		took -= now
+	}
+	return max(took, 0), p.pauses > 0
+}
+
+// Explain returns the error that Release(err) would, and keeps the permit. It
+// suits an error met while reading rows or a body that is closed later.
+func (p *Permit) Explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	return p.judge(err, p.guard.gate.now()).err
+}
+
+// Release ends the attempt with the error of its work, nil for success, and
+// returns that error as an [*Error]. Only the first call is counted.
+func (p *Permit) Release(err error) error {
+	now := p.guard.gate.now()
+	v := p.judge(err, now)
+	p.finish(&v, now)
+	if err == nil {
+		return nil
+	}
+	return v.err
+}
+
+// run calls open, and releases the permit if that panics. A panic is our bug,
+// so it says nothing about the dependency.
+func (p *Permit) run(open func(*Permit) error) error {
+	returned := false
+	defer func() {
+		if !returned {
+			p.finish(&verdict{outcome: Canceled}, p.guard.gate.now())
+		}
+	}()
+	err := open(p)
+	returned = true
+	return err
+}
+
+func (p *Permit) finish(v *verdict, now time.Duration) {
+	if p.released.Swap(true) {
+		return
+	}
+	p.ctx.end()
+	g := p.guard
+	g.gate.mu.Lock()
+	g.running.remove(&p.link)
+	g.outcomes[v.outcome]++
+	g.runs.add(now-p.start, now)
+	if !p.wouldRefuse {
+		g.learnLocked(p, v, now)
+	}
+	// The limit first: a slot must not be handed on if it has just been taken away.
+	g.applyLimitLocked(now)
+	g.gate.release(p.class, now)
+	g.unlock()
+	p.report(&Attempt{Outcome: v.outcome, Started: true, Run: now - p.start, Budget: p.allowed})
+}
+
+func (g *Guard) learnLocked(p *Permit, v *verdict, now time.Duration) {
+	if g.config.ObserveOnly && v.took > p.allowed && v.evidence == answered {
+		v.evidence = cutShort
+		outcome := BudgetExhausted
+		if p.fairChance(p.allowed, g.usual.p99) {
+			v.evidence, outcome = timedOut, Timeout
+		}
+		g.gate.wouldRefuse[outcome]++
+	}
+	switch v.evidence {
+	case answered:
+		g.breaker.succeeded(p.ticket, now)
+		g.retryBudget.earn(g.config.Retry.Budget)
+		if !p.unusual {
+			g.usual.answered(v.took, now)
+		}
+	case failed, timedOut:
+		g.breaker.failed(p.ticket, p.start, now, v.evidence == timedOut)
+		g.usual.failures++
+	default:
+		g.breaker.giveBack(p.ticket)
+	}
+	if !g.config.FixedLimit {
+		g.adaptive.observe(sample{round: p.round, evidence: v.evidence, took: v.took, allowed: p.allowed, unusual: p.unusual}, now)
+	}
+}
+
+func (p *Permit) report(a *Attempt) {
+	a.Class, a.Number, a.Wait = p.class.name, p.number, p.wait
+	if p.timing != nil {
+		p.timing.add(a)
+	}
+	p.guard.gate.observers.attempt(a)
+}

@@ -1,0 +1,187 @@
+package guard
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+// scheduler decides which class gets a slot. After each of its methods, no
+// class that has a waiter may take one. The owner locks around it.
+type scheduler struct {
+	classes       []*class // highest priority first
+	online, batch *class
+	reserveBasis  int // the limit at which reserves are as configured
+	standingAfter time.Duration
+
+	limit    int
+	inFlight int
+	queued   int
+	granted  uint64
+}
+
+type class struct {
+	name   string
+	config Class
+
+	reserve  int // scaled to the limit
+	inFlight int
+	owed     float64 // grants that MinShare has earned and not yet had
+
+	queue       list[waiter]
+	queuedSince time.Duration // when the queue was last empty
+
+	granted, refused uint64
+	longestWait      recentMax
+}
+
+type waiter struct {
+	since   time.Duration
+	woken   chan struct{}
+	left    bool // it is out of the queue
+	granted bool
+}
+
+func newScheduler(config GateConfig) scheduler {
+	s := scheduler{reserveBasis: config.MaxInFlight, standingAfter: config.MaxWait}
+	for name, classConfig := range config.Classes {
+		s.classes = append(s.classes, &class{name: name, config: classConfig})
+	}
+	slices.SortFunc(s.classes, func(a, b *class) int {
+		return cmp.Or(cmp.Compare(b.config.Priority, a.config.Priority), cmp.Compare(a.name, b.name))
+	})
+	s.batch = s.class(Batch)
+	s.online = s.class(Online)
+	s.setLimit(config.MaxInFlight, 0)
+	return s
+}
+
+// class needs no lock: the set of classes never changes.
+func (s *scheduler) class(name string) *class {
+	if name == "" {
+		return s.online
+	}
+	for _, c := range s.classes {
+		if c.name == name {
+			return c
+		}
+	}
+	return s.batch
+}
+
+func (s *scheduler) setLimit(limit int, now time.Duration) {
+	if limit == s.limit {
+		return
+	}
+	s.limit = limit
+	// One slot stays unreserved, so that no class is shut out for good.
+	reservable := max(limit-1, 0)
+	for _, c := range s.classes {
+		c.reserve = min((c.config.Reserve*limit+s.reserveBasis-1)/s.reserveBasis, reservable)
+		reservable -= c.reserve
+	}
+	s.dispatch(now)
+}
+
+// headroom is the part of the class's idle reserve that is not lent.
+func (c *class) headroom() int {
+	return max(0, min(c.reserve-c.inFlight, max(1, c.reserve/4)))
+}
+
+func (s *scheduler) mayTake(c *class) bool {
+	free := s.limit - s.inFlight
+	if c.inFlight >= c.reserve {
+		for _, other := range s.classes {
+			free -= other.headroom()
+		}
+	}
+	return free > 0
+}
+
+func (s *scheduler) take(c *class) {
+	if s.queued > 0 {
+		for _, other := range s.classes {
+			if other.queue.len > 0 {
+				// Capped, so that a class held back by reserves cannot save up a flood.
+				other.owed = min(other.owed+other.config.MinShare, 2)
+			}
+		}
+	}
+	c.owed = max(c.owed-1, 0)
+	c.inFlight++
+	c.granted++
+	s.inFlight++
+	s.granted++
+}
+
+func (s *scheduler) release(c *class, now time.Duration) {
+	c.inFlight--
+	s.inFlight--
+	s.dispatch(now)
+}
+
+func (s *scheduler) dispatch(now time.Duration) {
+	for s.queued > 0 {
+		c := s.next()
+		if c == nil {
+			return
+		}
+		w := c.queue.oldest
+		if s.standing(c, now) {
+			w = c.queue.newest
+		}
+		s.take(c)
+		w.value.granted = true
+		s.wake(c, w)
+	}
+}
+
+// next returns the class to serve: one below its reserve, else one that is owed
+// its share, else the highest priority.
+func (s *scheduler) next() *class {
+	var owed, highest *class
+	for _, c := range s.classes {
+		if c.queue.len == 0 || !s.mayTake(c) {
+			continue
+		}
+		if c.inFlight < c.reserve {
+			return c
+		}
+		// The share of the grant being made counts, or the class would fall short of it.
+		if c.owed+c.config.MinShare >= 1 && (owed == nil || c.owed > owed.owed) {
+			owed = c
+		}
+		if highest == nil {
+			highest = c
+		}
+	}
+	return cmp.Or(owed, highest)
+}
+
+// standing reports whether the class's queue has not emptied for so long that
+// it is overload, not a burst. Serving its oldest call would then make every
+// call wait as long as it may, so the newest goes first.
+func (s *scheduler) standing(c *class, now time.Duration) bool {
+	return c.queue.len > 0 && now-c.queuedSince >= s.standingAfter
+}
+
+func (s *scheduler) enqueue(c *class, now time.Duration) *node[waiter] {
+	if c.queue.len == 0 {
+		c.queuedSince = now
+	}
+	w := &node[waiter]{value: waiter{since: now, woken: make(chan struct{})}}
+	c.queue.push(w)
+	s.queued++
+	return w
+}
+
+func (s *scheduler) dequeue(c *class, w *node[waiter]) {
+	c.queue.remove(w)
+	s.queued--
+	w.value.left = true
+}
+
+func (s *scheduler) wake(c *class, w *node[waiter]) {
+	s.dequeue(c, w)
+	close(w.value.woken)
+}
