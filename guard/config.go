@@ -60,7 +60,8 @@ type Config struct {
 type Class struct {
 	// Reserve is the number of slots, out of MaxInFlight, that the class has
 	// first claim on. It scales with the current limit. Idle ones are lent,
-	// except for a quarter of the reserve (at least one slot).
+	// except for a quarter of the reserve (at least one slot). Default none,
+	// but if no class has one, online gets an eighth; negative is none for certain.
 	Reserve int `yaml:"reserve"`
 	// Priority orders the classes: higher is served first. Default 100 for
 	// online, 10 for batch and 50 for any other.
@@ -158,6 +159,10 @@ func (c GateConfig) WithDefaults() GateConfig {
 
 	classes := map[string]Class{Online: {}, Batch: {}}
 	maps.Copy(classes, c.Classes)
+	if online := classes[Online]; c.MaxInFlight > 1 && !slices.ContainsFunc(slices.Collect(maps.Values(classes)), hasReserve) {
+		online.Reserve = max(1, c.MaxInFlight/8)
+		classes[Online] = online
+	}
 	priorities := map[string]int{Online: 100, Batch: 10}
 	for name, class := range classes {
 		class.Priority = cmp.Or(class.Priority, priorities[name], 50)
@@ -167,6 +172,8 @@ func (c GateConfig) WithDefaults() GateConfig {
 	c.Classes = classes
 	return c
 }
+
+func hasReserve(c Class) bool { return c.Reserve != 0 }
 
 // Validate returns nil, or the joined [ConfigError] of each wrong setting.
 func (c Config) Validate() error { return joinFaults(c.Faults()) }
@@ -207,9 +214,8 @@ func (c GateConfig) Faults() []*ConfigError {
 	for _, name := range slices.Sorted(maps.Keys(c.Classes)) {
 		class := c.Classes[name]
 		f.require(name != "", "has a class with no name", "classes")
-		f.require(class.Reserve >= 0, "must not be negative", "classes", name, "reserve")
 		f.share(class.MinShare, "classes", name, "min_share")
-		reserved += class.Reserve
+		reserved += max(class.Reserve, 0)
 		shares += class.MinShare
 	}
 	f.require(reserved == 0 || reserved < c.MaxInFlight, "must reserve fewer slots in all than max_in_flight", "classes")

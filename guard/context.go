@@ -76,6 +76,10 @@ func (c *callContext) Value(key any) any {
 func (c *callContext) end() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.endLocked()
+}
+
+func (c *callContext) endLocked() {
 	if c.armed != nil {
 		c.cancel()
 	} else if c.err == nil {

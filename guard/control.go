@@ -1,6 +1,9 @@
 package guard
 
-import "maps"
+import (
+	"maps"
+	"time"
+)
 
 // Name returns [Config.Name].
 func (g *Guard) Name() string { return g.config.Name }
@@ -20,6 +23,29 @@ func (g *Guard) Limit() int {
 	g.gate.mu.Lock()
 	defer g.gate.mu.Unlock()
 	return g.gate.limit
+}
+
+// ClassLimit returns how many calls of a class may run at present, if it is alone:
+// the limit, less the headroom kept for other classes.
+func (g *Guard) ClassLimit(class string) int {
+	c := g.gate.class(class)
+	g.gate.mu.Lock()
+	defer g.gate.mu.Unlock()
+	limit := g.gate.limit
+	for _, other := range g.gate.classes {
+		if other != c {
+			limit -= other.maxHeadroom()
+		}
+	}
+	return limit
+}
+
+// UsualLatency returns the dependency's latency when last healthy, or zeros
+// until it has answered ten calls.
+func (g *Guard) UsualLatency() (p50, p99 time.Duration) {
+	g.gate.mu.Lock()
+	defer g.gate.mu.Unlock()
+	return g.usual.p50, g.usual.p99
 }
 
 // Switch returns the switch that turns the dependency off.

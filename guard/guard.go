@@ -103,7 +103,7 @@ func (g *Guard) Acquire(ctx context.Context) (*Permit, error) {
 
 func (g *Guard) acquire(ctx context.Context, number int) (*Permit, *Error) {
 	options := OptionsOf(ctx)
-	p := &Permit{guard: g, class: g.gate.class(options.Class), number: number, idempotent: options.Idempotent, timing: options.Timing}
+	p := &Permit{guard: g, class: g.gate.class(options.Class), number: number, idempotent: options.Idempotent, streaming: options.Streaming, timing: options.Timing}
 	p.ctx.parent, p.link.value = ctx, p
 	p.timeout, p.unusual = g.config.Timeout, options.Timeout > 0
 	if p.unusual {
@@ -125,8 +125,8 @@ func (g *Guard) acquire(ctx context.Context, number int) (*Permit, *Error) {
 	}
 	if refusal != nil {
 		g.outcomes[refusal.Outcome]++
-	} else if !g.config.ObserveOnly {
-		p.ctx.deadline = arrived.Add(after(p.wait, p.allowed))
+	} else {
+		p.startClock(arrived)
 	}
 	g.unlock()
 

@@ -109,8 +109,8 @@ const (
 
 // usualLatency learns the dependency's p99 from the spells in which it was healthy.
 type usualLatency struct {
-	p99     time.Duration // zero until known
-	healthy histogram
+	p50, p99 time.Duration // zero until known
+	healthy  histogram
 
 	spell      histogram
 	spellSince time.Duration
@@ -135,7 +135,7 @@ func (u *usualLatency) answered(took, now time.Duration) {
 			// Or a dependency that sinks gradually would drag "usual" down with it.
 			p99 = min(p99, u.p99+u.p99/20)
 		}
-		u.p99 = p99
+		u.p50, u.p99 = u.healthy.quantile(0.5), p99
 	}
 	u.spell, u.spellSince, u.failures = histogram{}, now, 0
 }

@@ -18,6 +18,7 @@ type Options struct {
 	Class         string        // see [WithClass]
 	Idempotent    bool          // see [Idempotent]
 	Timeout       time.Duration // see [WithTimeout]
+	Streaming     bool          // see [Streaming]
 	AnswerReserve time.Duration // if not zero, replaces [Config.AnswerReserve]
 	Timing        *Timing       // see [WithTiming]
 
@@ -78,6 +79,15 @@ func Idempotent(ctx context.Context) context.Context {
 func WithTimeout(ctx context.Context, timeout time.Duration) context.Context {
 	options := OptionsOf(ctx)
 	options.Timeout = timeout
+	return WithOptions(ctx, options)
+}
+
+// Streaming bounds calls by their progress. The timeout then applies to each
+// stretch of waiting for the dependency: [Permit.Pause] stops its clock, and
+// [Permit.Resume] starts it afresh. The caller's deadline still holds.
+func Streaming(ctx context.Context) context.Context {
+	options := OptionsOf(ctx)
+	options.Streaming = true
 	return WithOptions(ctx, options)
 }
 

@@ -21,6 +21,7 @@ type Permit struct {
 	round       uint32
 	idempotent  bool
 	unusual     bool // it has a timeout of its own
+	streaming   bool
 	wouldRefuse bool // it runs only because the guard is observing
 
 	start, budgetEnd time.Duration // since the gate's epoch
@@ -28,13 +29,25 @@ type Permit struct {
 	timeout          time.Duration
 	allowed          time.Duration // the timeout, or the budget if less
 
-	// Under ctx.mu.
-	pauses int
-	paused time.Duration // while paused, less the time at which the pause began
+	clock stopwatch // under ctx.mu
 
 	released atomic.Bool
 	revoked  atomic.Pointer[error]
 	retry    *plannedRetry
+}
+
+func (p *Permit) startClock(arrived time.Time) {
+	p.clock.resumed = p.start
+	switch {
+	case p.guard.config.ObserveOnly:
+	case !p.streaming:
+		p.ctx.deadline = arrived.Add(after(p.wait, p.allowed))
+	default:
+		if p.budgetEnd != forever {
+			p.ctx.deadline = arrived.Add(p.budgetEnd - p.start + p.wait)
+		}
+		p.watchProgress()
+	}
 }
 
 // Context returns the context to do the work with. It ends at the attempt's
@@ -46,41 +59,6 @@ func (p *Permit) Attempt() int { return p.number }
 
 // Wait returns how long the attempt queued for its slot.
 func (p *Permit) Wait() time.Duration { return p.wait }
-
-// Pause says that from now until [Permit.Resume] the work is waiting for our
-// own side, such as a client's slow upload or slow read. That time is never
-// held against the dependency. The deadline does not move. Pauses may overlap.
-func (p *Permit) Pause() {
-	p.ctx.mu.Lock()
-	defer p.ctx.mu.Unlock()
-	if p.pauses++; p.pauses == 1 {
-		p.paused -= p.guard.gate.now()
-	}
-}
-
-// Resume ends one [Permit.Pause]. Without one it does nothing.
-func (p *Permit) Resume() {
-	p.ctx.mu.Lock()
-	defer p.ctx.mu.Unlock()
-	if p.pauses == 0 {
-		return
-	}
-	if p.pauses--; p.pauses == 0 {
-		p.paused += p.guard.gate.now()
-	}
-}
-
-// dependencyTime returns how long the attempt has waited for the dependency,
-// and whether it is waiting for our own side at present.
-func (p *Permit) dependencyTime(now time.Duration) (took time.Duration, paused bool) {
-	p.ctx.mu.Lock()
-	defer p.ctx.mu.Unlock()
-	took = now - p.start - p.paused
-	if p.pauses > 0 {
-		took -= now
-	}
-	return max(took, 0), p.pauses > 0
-}
 
 // Explain returns the error that Release(err) would, and keeps the permit. It
 // suits an error met while reading rows or a body that is closed later.
@@ -122,6 +100,9 @@ func (p *Permit) finish(v *verdict, now time.Duration) {
 		return
 	}
 	p.ctx.end()
+	if p.streaming {
+		p.stopWatching()
+	}
 	g := p.guard
 	g.gate.mu.Lock()
 	g.running.remove(&p.link)

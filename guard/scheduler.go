@@ -77,7 +77,7 @@ func (s *scheduler) setLimit(limit int, now time.Duration) {
 	// One slot stays unreserved, so that no class is shut out for good.
 	reservable := max(limit-1, 0)
 	for _, c := range s.classes {
-		c.reserve = min((c.config.Reserve*limit+s.reserveBasis-1)/s.reserveBasis, reservable)
+		c.reserve = min((max(c.config.Reserve, 0)*limit+s.reserveBasis-1)/s.reserveBasis, reservable)
 		reservable -= c.reserve
 	}
 	s.dispatch(now)
@@ -85,8 +85,10 @@ func (s *scheduler) setLimit(limit int, now time.Duration) {
 
 // headroom is the part of the class's idle reserve that is not lent.
 func (c *class) headroom() int {
-	return max(0, min(c.reserve-c.inFlight, max(1, c.reserve/4)))
+	return max(0, min(c.reserve-c.inFlight, c.maxHeadroom()))
 }
+
+func (c *class) maxHeadroom() int { return min(c.reserve, max(1, c.reserve/4)) }
 
 func (s *scheduler) mayTake(c *class) bool {
 	free := s.limit - s.inFlight

@@ -58,13 +58,14 @@ type verdict struct {
 }
 
 func (p *Permit) judge(err error, now time.Duration) verdict {
-	took, paused := p.dependencyTime(now)
+	spent := p.spent(now)
+	took := spent.took
 	if err == nil {
 		return verdict{outcome: OK, evidence: answered, took: took}
 	}
 	e, own := p.classify(err)
 	if e.Outcome != Declined {
-		own = p.blameContext(e, took, paused, now) || own
+		own = p.blameContext(e, spent, now) || own
 	}
 	v := verdict{outcome: e.Outcome, took: took, err: e}
 	if revoked := p.revoked.Load(); revoked != nil && e.Outcome != Declined {
@@ -84,7 +85,7 @@ func (p *Permit) judge(err error, now time.Duration) verdict {
 	case DependencyBusy:
 		v.evidence = saidBusy
 	case BudgetExhausted:
-		if !paused {
+		if !spent.paused && !p.streaming {
 			v.evidence = cutShort
 		}
 	}
@@ -120,7 +121,7 @@ func (p *Permit) classify(err error) (e *Error, own bool) {
 // blameContext corrects the outcome of an error that the end of the context
 // brought about, since drivers report that in many ways. It reports whether
 // time ran out.
-func (p *Permit) blameContext(e *Error, took time.Duration, paused bool, now time.Duration) bool {
+func (p *Permit) blameContext(e *Error, spent timeSpent, now time.Duration) bool {
 	switch e.Outcome {
 	case Canceled, BudgetExhausted, Timeout, ConnectFailed, DependencyFailed:
 	default:
@@ -128,14 +129,18 @@ func (p *Permit) blameContext(e *Error, took time.Duration, paused bool, now tim
 	}
 	parentErr := p.ctx.parent.Err()
 	elapsed := now - p.start
-	expired := elapsed >= p.allowed && !p.guard.config.ObserveOnly || errors.Is(parentErr, context.DeadlineExceeded)
+	expired := errors.Is(parentErr, context.DeadlineExceeded) ||
+		!p.guard.config.ObserveOnly && (now >= p.budgetEnd || !p.streaming && elapsed >= p.allowed)
 	switch {
+	case spent.stalled:
+		e.Outcome = Timeout
+		return true
 	case expired:
 	case parentErr != nil:
 		e.Outcome = Canceled
 		return false
 	case e.Outcome == BudgetExhausted:
-	case e.Outcome == Timeout && elapsed >= p.allowed/2:
+	case e.Outcome == Timeout && !p.streaming && elapsed >= p.allowed/2:
 		// Told of our deadline, a dependency gives up a little before it.
 	default:
 		return false
@@ -143,8 +148,12 @@ func (p *Permit) blameContext(e *Error, took time.Duration, paused bool, now tim
 	p.guard.gate.mu.Lock()
 	p99 := p.guard.usual.p99
 	p.guard.gate.mu.Unlock()
-	// Once our side has used most of the time, what was left was no fair chance.
-	if !paused && took >= elapsed/2 && p.fairChance(took, p99) {
+	chance := spent.took
+	if p.streaming || spent.took < elapsed/2 {
+		// Our side used most of the time, so only the last stretch can be the dependency's fault.
+		chance = spent.stretch
+	}
+	if !spent.paused && p.fairChance(chance, p99) {
 		e.Outcome = Timeout
 	} else {
 		e.Outcome = BudgetExhausted
