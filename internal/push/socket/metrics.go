@@ -1,0 +1,52 @@
+package socket
+
+import (
+	"strconv"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+)
+
+type metrics struct {
+	refused, disconnects *prometheus.CounterVec
+	writeTimeouts, shed  prometheus.Counter
+	lag                  prometheus.Histogram
+}
+
+func newMetrics(s *Server, registry prometheus.Registerer) *metrics {
+	with := promauto.With(registry)
+	gauge := func(name, help string, value func() int64) {
+		with.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 { return float64(value()) })
+	}
+	gauge("weir_push_connections", "Open connections.", func() int64 { return int64(s.listener.Connections()) })
+	gauge("weir_push_slow_connections", "Connections whose socket is full.", s.blocked.Load)
+	gauge("weir_push_queued_bytes", "Memory held by all queues.", s.queued.Load)
+	gauge("weir_push_unparsed_bytes", "Memory held by requests and messages that are still arriving.", s.unparsed.Load)
+	return &metrics{
+		refused: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "weir_push_refused_total", Help: "Connections refused before the upgrade.",
+		}, []string{"reason"}),
+		disconnects: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "weir_push_disconnects_total", Help: "Connections ended, by close code; 1006 is an end without a close frame.",
+		}, []string{"code"}),
+		writeTimeouts: with.NewCounter(prometheus.CounterOpts{
+			Name: "weir_push_write_timeouts_total", Help: "Connections cut because they accepted no byte in time.",
+		}),
+		shed: with.NewCounter(prometheus.CounterOpts{
+			Name: "weir_push_shed_total", Help: "Slow connections cut because all queues together were at their bound.",
+		}),
+		lag: with.NewHistogram(prometheus.HistogramOpts{
+			Name: "weir_push_message_lag_seconds", Help: "From a publish to the socket, for the oldest message of each frame.",
+			Buckets: prometheus.ExponentialBuckets(0.00025, 4, 9),
+		}),
+	}
+}
+
+// closed folds the codes that clients and applications make up into one label.
+func (m *metrics) closed(why Reason) {
+	code := "other"
+	if why.Code < 1016 || why.Code >= 3000 && why.Code < 3016 || why.Code >= 3500 && why.Code < 3510 {
+		code = strconv.Itoa(int(why.Code))
+	}
+	m.disconnects.WithLabelValues(code).Inc()
+}
