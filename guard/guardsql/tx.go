@@ -1,0 +1,174 @@
+package guardsql
+
+import (
+	"context"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+
+	"github.com/weirproject/weir/guard"
+)
+
+// Tx runs fn in a transaction, and commits if fn returns nil. The whole
+// transaction is one guarded call, under the guard's timeout; for a long one,
+// use [guard.WithTimeout]. options may be nil.
+//
+// After a deadlock ([IsDeadlock]) fn runs again, within the guard's retry
+// settings, so it must change nothing but the database. If none is left the
+// outcome is DependencyBusy. Other guards refuse calls made with fn's context,
+// since they would hold the transaction's locks. An error of fn's own is
+// returned as it is, and is not held against the database.
+func Tx(ctx context.Context, db *sql.DB, options *sql.TxOptions, fn func(context.Context, *sql.Tx) error) error {
+	p, ok := db.Driver().(*pool)
+	if !ok {
+		return invalid(errors.New("guardsql: Tx needs a pool from guardsql.OpenDB"))
+	}
+	var last error
+	permit, err := p.guard.Hold(ctx, func(permit *guard.Permit) error {
+		last = transact(permit, db, p, options, fn)
+		marked, ok := errors.AsType[*guard.Error](last)
+		switch {
+		case IsDeadlock(last):
+			return guard.Retryable(guard.Decline(last))
+		case ok && marked.Dependency == p.guard.Name():
+			return last
+		}
+		return guard.Decline(last)
+	})
+	switch {
+	case err == nil:
+		return permit.Release(nil)
+	case last == nil || guard.OutcomeOf(err) == guard.Canceled && guard.OutcomeOf(last) != guard.Canceled:
+		return err
+	}
+	return last
+}
+
+// permitKey marks the context of a BeginTx that has its permit already.
+type permitKey struct{}
+
+func transact(permit *guard.Permit, db *sql.DB, p *pool, options *sql.TxOptions, fn func(context.Context, *sql.Tx) error) error {
+	ctx := guard.InTransaction(permit.Context(), p.guard)
+	tx, err := db.BeginTx(context.WithValue(ctx, permitKey{}, permit), options)
+	if err != nil {
+		return permit.Explain(err)
+	}
+	defer tx.Rollback() //nolint:errcheck // fn's error matters more, and a commit makes it moot
+	if err = fn(ctx, tx); err == nil {
+		err = tx.Commit()
+	}
+	// When time runs out, database/sql answers in its own words.
+	if ended := ctx.Err(); ended != nil && (errors.Is(err, sql.ErrTxDone) || errors.Is(err, ended)) {
+		if _, marked := errors.AsType[*guard.Error](err); !marked {
+			return permit.Explain(ended)
+		}
+	}
+	return err
+}
+
+// tx is a transaction as database/sql sees it.
+type tx struct {
+	session *session
+	scope   scope
+	raw     driver.Tx
+	locked  bool // a statement has run
+}
+
+func (h *handle) BeginTx(ctx context.Context, options driver.TxOptions) (driver.Tx, error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	t := new(tx)
+	begin := func(ctx context.Context, l *link) (err error) {
+		t.raw, err = l.begin(ctx, options)
+		return err
+	}
+	if permit, ok := ctx.Value(permitKey{}).(*guard.Permit); ok {
+		l, err := h.pool.start(permit.Context(), begin)
+		if err != nil {
+			return nil, err
+		}
+		h.session = newSession(ctx, h, permit, l)
+		h.session.borrowed = true
+	} else if err := h.doLocked(ctx, begin); err != nil {
+		return nil, err
+	}
+	s := h.session
+	t.session, t.scope = s, s.scope
+	s.tx, s.scope.cancel = t, nil
+	s.watch(t.scope)
+	return t, nil
+}
+
+// unwatched reports whether a statement can do without the driver watching its
+// context, which costs SQLite a goroutine each time. The session's watcher
+// interrupts it instead. That cannot end a wait for a lock, but only a
+// transaction's first statement waits for one.
+func (t *tx) unwatched(sc scope) bool {
+	locked := t.locked
+	t.locked = true
+	return locked && sc.cancel == nil && t.session.handle.pool.settings.interrupt != nil
+}
+
+func (t *tx) Commit() error { return t.end("COMMIT", t.raw.Commit) }
+
+func (t *tx) Rollback() error {
+	// A transaction whose session is lost is rolled back for certain.
+	_ = t.end("ROLLBACK", t.raw.Rollback)
+	return nil
+}
+
+func (t *tx) end(verb string, plain func() error) error {
+	s := t.session
+	s.handle.mu.Lock()
+	defer s.handle.mu.Unlock()
+	defer t.scope.end()
+	if s.lost != nil {
+		return s.lost
+	}
+	verdict := s.verdict
+	err := s.run(t.scope, func() (err error) {
+		s.unwatch()
+		if s.link.dialect == mysql { // its Commit and Rollback cannot be cancelled
+			_, err = s.link.exec(t.scope.ctx, statement{query: verb})
+		} else {
+			err = plain()
+		}
+		if err == nil || verb == "COMMIT" && causeOf(err) != unknown {
+			s.tx = nil // the database has answered, so it is over
+		}
+		return err
+	})
+	switch {
+	case s.tx != nil:
+		s.abort(err, false)
+	case err == nil && verb == "ROLLBACK":
+		s.verdict = verdict
+	}
+	return err
+}
+
+// ErrConflict is the cause when a conditional update changed no row.
+var ErrConflict = errors.New("no row met the condition")
+
+// Execer is a [*sql.DB], [*sql.Conn] or [*sql.Tx].
+type Execer interface {
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+}
+
+// Update runs a conditional statement, such as one that checks a version, and
+// returns the number of rows it changed. With none it returns [ErrConflict], as
+// Declined.
+//
+// MySQL does not count a row that already had the new values, unless the DSN
+// sets clientFoundRows=true. Raising a version column avoids the question.
+func Update(ctx context.Context, db Execer, query string, args ...any) (int64, error) {
+	result, err := db.ExecContext(ctx, query, args...)
+	if err != nil {
+		return 0, err
+	}
+	changed, err := result.RowsAffected()
+	if err == nil && changed == 0 {
+		err = guard.Decline(ErrConflict)
+	}
+	return changed, err
+}
