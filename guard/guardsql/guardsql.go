@@ -35,7 +35,7 @@ func OpenDB(g *guard.Guard, connector driver.Connector, options ...Option) *sql.
 		dialect:   dialectOf(connector.Driver()),
 		timeout:   config.Timeout,
 		places:    make(chan struct{}, size),
-		stats:     PoolStats{Size: size},
+		stats:     guard.PoolStats{Size: size},
 	}
 	p.lifetime, p.shut = context.WithCancel(context.Background())
 	if p.dialect != sqlite { // a file has no reason to reopen, and memory would be lost
@@ -122,26 +122,11 @@ func (s settings) expiryInterval() time.Duration {
 	return max(s.maxIdleTime, s.maxLifetime) / 4
 }
 
-// PoolStats describes a pool's real connections.
-type PoolStats struct {
-	Size int // the most that may be open
-	Open int
-	Idle int
-
-	Opened uint64        // connections made
-	Reused uint64        // calls that found one idle
-	Waits  uint64        // calls that had a slot but waited for a connection
-	Waited time.Duration // how long, in all
-
-	Ended     uint64 // cancelled statements that were ended on the server
-	Abandoned uint64 // those that could not be, and may still run there
-}
-
 // Stats returns the statistics of a pool from [OpenDB], and zero for any other.
-func Stats(db *sql.DB) PoolStats {
+func Stats(db *sql.DB) guard.PoolStats {
 	p, ok := db.Driver().(*pool)
 	if !ok {
-		return PoolStats{}
+		return guard.PoolStats{}
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()

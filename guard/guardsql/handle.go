@@ -61,6 +61,7 @@ func (p *pool) start(ctx context.Context, op operation) (*link, error) {
 		if !stale {
 			return nil, err
 		}
+		p.countStale()
 	}
 }
 

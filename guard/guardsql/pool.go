@@ -39,7 +39,7 @@ type pool struct {
 	killing bool
 	expiry  *time.Timer // set while links are idle
 	closed  bool
-	stats   PoolStats
+	stats   guard.PoolStats
 }
 
 // take returns a link, which goes back through release.
@@ -88,18 +88,25 @@ func (p *pool) reuseOrOpen(ctx context.Context) (*link, error) {
 		}
 		l := p.idle[last]
 		p.idle[last], p.idle = nil, p.idle[:last]
-		p.stats.Reused++
+		p.stats.Uses++
 		p.mu.Unlock()
 
 		l.reused = true
 		if resetter, ok := l.raw.(driver.SessionResetter); ok && resetter.ResetSession(ctx) != nil {
 			_ = p.discard(l) // it was dead already
+			p.countStale()
 			continue
 		}
 		l.sweep(&p.statements)
 		return l, nil
 	}
 	return nil, ctx.Err()
+}
+
+func (p *pool) countStale() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.stats.Stale++
 }
 
 func (p *pool) open(ctx context.Context) (*link, error) {
@@ -125,6 +132,7 @@ func (p *pool) open(ctx context.Context) (*link, error) {
 	defer p.mu.Unlock()
 	p.stats.Open++
 	p.stats.Opened++
+	p.stats.Uses++
 	return l, nil
 }
 
