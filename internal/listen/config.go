@@ -1,7 +1,9 @@
 package listen
 
 import (
+	"bytes"
 	"crypto/tls"
+	"errors"
 	"net"
 	"net/netip"
 	"strconv"
@@ -100,4 +102,22 @@ func (t *TLS) load() (*tls.Certificate, error) {
 	}
 	pair, err := tls.LoadX509KeyPair(string(t.Cert), string(t.Key))
 	return &pair, err
+}
+
+// Pinned returns client settings that accept exactly this certificate. A command
+// on the server's machine reaches it by an address that the certificate does not name.
+func (t *TLS) Pinned() (*tls.Config, error) {
+	pair, err := t.load()
+	if err != nil {
+		return nil, err
+	}
+	return &tls.Config{
+		InsecureSkipVerify: true, // VerifyConnection is stricter
+		VerifyConnection: func(state tls.ConnectionState) error {
+			if !bytes.Equal(state.PeerCertificates[0].Raw, pair.Certificate[0]) {
+				return errors.New("the server's certificate is not the one in " + string(t.Cert))
+			}
+			return nil
+		},
+	}, nil
 }

@@ -74,12 +74,15 @@ func (s *HTTPServer) Shutdown(ctx context.Context) error {
 		return nil
 	}
 	cut := s.inFlight.Load()
-	s.server.Close()
+	s.Close()
 	if cut == 0 {
 		return nil
 	}
 	return fmt.Errorf("cut %d requests in flight", cut)
 }
+
+// Close closes the listener and every connection at once.
+func (s *HTTPServer) Close() { s.server.Close() }
 
 // serverLog counts failed handshakes, which any client can cause at will, and
 // logs the rest of what net/http has to say.

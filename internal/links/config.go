@@ -1,0 +1,17 @@
+package links
+
+import (
+	"github.com/weirproject/weir/internal/listen"
+	"github.com/weirproject/weir/internal/setting"
+)
+
+// Config is the links section.
+type Config struct {
+	listen.Config `yaml:",inline"`
+}
+
+// DefaultConfig returns the section's defaults.
+func DefaultConfig() Config { return Config{Config: listen.DefaultConfig(8080)} }
+
+// Check reports what is wrong with c.
+func (c Config) Check(r setting.Report) { c.Config.Check(r) }
