@@ -1,9 +1,260 @@
 package source
 
-import "github.com/weirproject/weir/internal/setting"
+import (
+	"cmp"
+	"maps"
+	"net/http"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
 
-// Configs is the sources section.
-type Configs map[string]struct{}
+	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+	"golang.org/x/net/http/httpguts"
 
-// Check reports what is wrong with c.
-func (Configs) Check(setting.Report) {}
+	"github.com/weirproject/weir/guard"
+	"github.com/weirproject/weir/guard/guardsql"
+	"github.com/weirproject/weir/internal/setting"
+)
+
+// Kind is the protocol of a source, named as its key in the config.
+type Kind string
+
+// The kinds of source.
+const (
+	HTTP     Kind = "http"
+	GRPC     Kind = "grpc"
+	Postgres Kind = "postgres"
+	MySQL    Kind = "mysql"
+	SQLite   Kind = "sqlite"
+	Redis    Kind = "redis"
+)
+
+// IsSQL reports whether the kind is a SQL database.
+func (k Kind) IsSQL() bool { return k == Postgres || k == MySQL || k == SQLite }
+
+// Configs is the `sources` section.
+type Configs map[string]Config
+
+// Config describes one dependency. Exactly one address is set.
+type Config struct {
+	HTTP     string       `yaml:"http"` // a base URL
+	GRPC     string       `yaml:"grpc"` // a host and port
+	Postgres string       `yaml:"postgres"`
+	MySQL    string       `yaml:"mysql"`
+	SQLite   setting.Path `yaml:"sqlite"`
+	Redis    string       `yaml:"redis"`
+
+	Guard guard.Config `yaml:",inline"`
+
+	MaxBody       setting.Size      `yaml:"max_body"` // of one answer; default 4 MiB
+	Pool          Pool              `yaml:"pool"`
+	TLS           *TLS              `yaml:"tls"`
+	Headers       map[string]string `yaml:"headers"`        // HTTP and gRPC: sent with every call
+	H2C           bool              `yaml:"h2c"`            // HTTP/2 without TLS
+	Secret        string            `yaml:"secret"`         // HTTP: signs deliveries
+	DescriptorSet setting.Path      `yaml:"descriptor_set"` // gRPC: in place of reflection
+	Server        *Server           `yaml:"server"`
+}
+
+// Pool describes the connections that a source keeps.
+type Pool struct {
+	Size     int           `yaml:"size"`     // default max_in_flight
+	Idle     time.Duration `yaml:"idle"`     // default 90 s for HTTP, else 5 min
+	Lifetime time.Duration `yaml:"lifetime"` // SQL and Redis; default 30 min
+}
+
+// Server states what a database can take, for `weir check` to hold pools against.
+type Server struct {
+	MaxConnections int      `yaml:"max_connections"`
+	HeldBack       *float64 `yaml:"held_back"` // the share kept for others; default 0.2
+	Replicas       int      `yaml:"replicas"`  // of Weir, at the peak of a rollout; default 1
+}
+
+// NamePattern is what the name of a source, a part or a switch looks like.
+// Such a name is safe in a header, a URL and a metric.
+var NamePattern = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_-]{0,63}$`)
+
+// CheckName reports a name that does not fit [NamePattern].
+func CheckName(r setting.Report, name string) {
+	if !NamePattern.MatchString(name) {
+		r.Errorf("%q is not a name: up to 64 letters, digits, _ and -, starting with a letter or _", name)
+	}
+}
+
+// CheckHeader reports a header that a config may not set or forward.
+func CheckHeader(r setting.Report, name, value string) {
+	switch {
+	case !httpguts.ValidHeaderFieldName(name):
+		r.Errorf("%q is not a header's name", name)
+	case IsHopHeader(http.CanonicalHeaderKey(name)) || strings.EqualFold(name, "Content-Length"):
+		r.Errorf("%s describes one connection, so Weir sets it", name)
+	case !httpguts.ValidHeaderFieldValue(value):
+		r.Errorf("the value of %s has a line break or another control character", name)
+	}
+}
+
+func (c Config) addresses() map[Kind]string {
+	all := map[Kind]string{HTTP: c.HTTP, GRPC: c.GRPC, Postgres: c.Postgres, MySQL: c.MySQL, SQLite: string(c.SQLite), Redis: c.Redis}
+	maps.DeleteFunc(all, func(_ Kind, address string) bool { return address == "" })
+	return all
+}
+
+// Address returns the source's kind and where it is, which may hold a
+// password. The kind is empty unless exactly one address is set.
+func (c Config) Address() (Kind, string) {
+	if all := c.addresses(); len(all) == 1 {
+		for kind, address := range all {
+			return kind, address
+		}
+	}
+	return "", ""
+}
+
+// Kind returns the source's kind.
+func (c Config) Kind() Kind {
+	kind, _ := c.Address()
+	return kind
+}
+
+// WithDefaults returns c with each zero field set to its default.
+func (c Config) WithDefaults() Config {
+	c.Guard = c.Guard.WithDefaults()
+	c.MaxBody = cmp.Or(c.MaxBody, 4*setting.MiB)
+	c.Pool.Size = cmp.Or(c.Pool.Size, c.Guard.MaxInFlight)
+	if c.HTTP != "" {
+		c.Pool.Idle = cmp.Or(c.Pool.Idle, 90*time.Second)
+	}
+	c.Pool.Idle = cmp.Or(c.Pool.Idle, 5*time.Minute)
+	c.Pool.Lifetime = cmp.Or(c.Pool.Lifetime, 30*time.Minute)
+	return c
+}
+
+// Check reports what is wrong with the sources, and what is likely to hurt.
+// It connects to none of them.
+func (c Configs) Check(r setting.Report) {
+	for _, name := range slices.Sorted(maps.Keys(c)) {
+		CheckName(r.At(name), name)
+		c[name].check(r.At(name))
+		c.auditConnections(r.At(name), c[name])
+	}
+}
+
+// CheckFaults reports guard's findings about its own settings.
+func CheckFaults(r setting.Report, faults []*guard.ConfigError) {
+	for _, fault := range faults {
+		r.At(fault.Path...).Errorf("%s", fault.Message)
+	}
+}
+
+func (c Config) check(r setting.Report) {
+	kind := c.Kind()
+	if kind == "" {
+		r.Errorf("needs exactly one of http, grpc, postgres, mysql, sqlite and redis")
+		return
+	}
+	if faults := c.Guard.Faults(); len(faults) > 0 {
+		CheckFaults(r, faults)
+		return
+	}
+	c.checkKeysFit(r, kind)
+	c = c.WithDefaults()
+	setting.Positive(r, "max_body", c.MaxBody)
+	setting.Positive(r.At("pool"), "size", c.Pool.Size)
+	setting.Positive(r.At("pool"), "idle", c.Pool.Idle)
+	setting.Positive(r.At("pool"), "lifetime", c.Pool.Lifetime)
+	switch {
+	case kind.IsSQL() && c.Pool.Size != c.Guard.MaxInFlight:
+		r.At("pool", "size").Errorf("a SQL pool is as wide as its gate, so that nobody queues twice; set max_in_flight instead")
+	case c.Pool.Size > 0 && c.Pool.Size < c.Guard.MaxInFlight:
+		r.At("pool", "size").Warnf("the gate (max_in_flight: %d) is wider than this pool of %d, so admitted calls queue again; make them equal",
+			c.Guard.MaxInFlight, c.Pool.Size)
+	}
+	for name, value := range c.Headers {
+		CheckHeader(r.At("headers", name), name, value)
+	}
+	if _, err := c.TLS.load(); err != nil {
+		r.At("tls").Errorf("%v", err)
+	}
+	if c.DescriptorSet != "" {
+		if _, err := ReadSchema(c.DescriptorSet); err != nil {
+			r.At("descriptor_set").Errorf("%v", err)
+		}
+	}
+	if c.Secret != "" {
+		if _, err := standardwebhooks.NewWebhook(c.Secret); err != nil {
+			r.At("secret").Errorf("is not a Standard Webhooks secret: whsec_ and then base64")
+		}
+	}
+	if err := c.checkAddress(kind); err != nil {
+		r.At(string(kind)).Errorf("%v", err)
+	}
+}
+
+func (c Config) checkAddress(kind Kind) (err error) {
+	switch kind {
+	case HTTP:
+		_, err = c.baseURL()
+	case GRPC:
+		err = c.checkGRPCTarget()
+	case Postgres, MySQL:
+		_, err = c.connector(nil)
+	case Redis:
+		_, err = c.redisOptions(nil)
+	}
+	return err
+}
+
+// checkKeysFit refuses a setting that the kind would ignore.
+func (c Config) checkKeysFit(r setting.Report, kind Kind) {
+	for _, key := range []struct {
+		name  string
+		set   bool
+		kinds []Kind
+	}{
+		{"headers", c.Headers != nil, []Kind{HTTP, GRPC}},
+		{"h2c", c.H2C, []Kind{HTTP}},
+		{"secret", c.Secret != "", []Kind{HTTP}},
+		{"descriptor_set", c.DescriptorSet != "", []Kind{GRPC}},
+		{"tls", c.TLS != nil, []Kind{HTTP, GRPC, MySQL, Redis}},
+		{"pool", c.Pool != Pool{}, []Kind{HTTP, Postgres, MySQL, Redis}},
+		{"server", c.Server != nil, []Kind{Postgres, MySQL, Redis}},
+	} {
+		if key.set && !slices.Contains(key.kinds, kind) {
+			r.At(key.name).Errorf("is for sources of kind %s, not %s", key.kinds, kind)
+		}
+	}
+}
+
+// auditConnections adds up the pools of every source on the same server.
+func (c Configs) auditConnections(r setting.Report, config Config) {
+	server := config.Server
+	if server == nil {
+		return
+	}
+	heldBack, replicas := *cmp.Or(server.HeldBack, new(0.2)), cmp.Or(server.Replicas, 1)
+	if server.MaxConnections <= 0 || replicas < 0 || heldBack < 0 || heldBack >= 1 {
+		r.At("server").Errorf("needs max_connections and replicas above zero, and held_back from 0 to under 1")
+		return
+	}
+	pooled := 0
+	for _, other := range c {
+		if other.host() == config.host() {
+			pooled += other.WithDefaults().Pool.Size
+		}
+	}
+	if fits := guardsql.PoolSize(server.MaxConnections, heldBack, replicas); pooled > fits {
+		r.At("server").Warnf("%d replicas with %d pooled connections each open %d, past the server's %d less %.0f%% held back; %d each would fit",
+			replicas, pooled, replicas*pooled, server.MaxConnections, heldBack*100, fits)
+	}
+}
+
+// host returns the server in the source's URL, or else the whole address.
+func (c Config) host() string {
+	_, address := c.Address()
+	if u, err := url.Parse(address); err == nil && u.Host != "" {
+		return u.Host
+	}
+	return address
+}

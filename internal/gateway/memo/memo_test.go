@@ -19,18 +19,17 @@ func TestFieldsDoNotRunTogether(t *testing.T) {
 
 func TestASlowAnswerDoesNotUndoARevocation(t *testing.T) {
 	store := NewStore(1 << 20)
-	defer store.Close()
 	key, asked := keyOf("a"), time.Now().Add(-time.Second)
-	store.Put(key, []byte("1"), asked, time.Hour)
+	store.Put(key, []byte("1"), asked)
 	if store.Get(key, time.Hour) == nil || store.Get(key, time.Millisecond) != nil {
 		t.Fatal("an entry should be served up to the age asked for, and no longer")
 	}
-	store.Revoke(key, time.Hour)
-	store.Put(key, []byte("2"), asked, time.Hour)
+	store.Revoke(key)
+	store.Put(key, []byte("2"), asked)
 	if got := store.Get(key, time.Hour); got != nil {
 		t.Errorf("got %s after the revocation", got)
 	}
-	store.Put(key, []byte("3"), time.Now(), time.Hour)
+	store.Put(key, []byte("3"), time.Now())
 	if got := store.Get(key, time.Hour); string(got) != "3" {
 		t.Errorf("got %s, want the newer answer", got)
 	}
@@ -39,13 +38,11 @@ func TestASlowAnswerDoesNotUndoARevocation(t *testing.T) {
 func TestTheStoreIsBoundedInBytes(t *testing.T) {
 	const limit = 1 << 20
 	store := NewStore(limit)
-	defer store.Close()
 	for i := range 1000 {
-		store.Put(keyOf(strconv.Itoa(i)), make([]byte, 10<<10), time.Now(), time.Hour)
+		store.Put(keyOf(strconv.Itoa(i)), make([]byte, 10<<10), time.Now())
 	}
-	store.entries.CleanUp()
-	if store.Bytes() > limit || store.Evicted() < 800 {
-		t.Errorf("holds %d bytes after evicting %d", store.Bytes(), store.Evicted())
+	if stats := store.Stats(); stats.Size > limit || stats.Evicted < 800 {
+		t.Errorf("holds %d bytes after evicting %d", stats.Size, stats.Evicted)
 	}
 }
 

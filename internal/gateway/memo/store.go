@@ -6,14 +6,17 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"encoding/binary"
-	"sync/atomic"
+	"math"
+	"sync"
 	"time"
 
-	"github.com/maypok86/otter/v2"
+	"github.com/weirproject/weir/guard"
 )
 
-// entryOverhead is roughly what an entry costs beyond its value.
-const entryOverhead = 200
+const (
+	entryOverhead = 240 // roughly what an entry costs beyond its value
+	forever       = time.Duration(math.MaxInt64)
+)
 
 // Key names a result by everything that could change it. It is a
 // cryptographic hash, so no user can craft a call that lands on another's.
@@ -42,34 +45,23 @@ func (b KeyBuilder) Key() Key { return sha256.Sum256(b) }
 type entry struct {
 	value []byte    // nil once revoked
 	asked time.Time // when the call that gave it began
-	keep  time.Duration
 }
 
-// Store holds results up to a number of bytes, and drops the least used first.
+// Store holds results up to a number of bytes, and drops the least recently
+// used first. It orders them by when they were asked for, not when they came.
 type Store struct {
-	entries *otter.Cache[Key, entry]
-	evicted atomic.Uint64
+	writing sync.Mutex
+	entries *guard.Stale[Key, entry]
 }
 
-// NewStore returns an empty store. Close it when done.
-func NewStore(maxBytes uint64) *Store {
-	s := &Store{}
-	s.entries = otter.Must(&otter.Options[Key, entry]{
-		MaximumWeight:    maxBytes,
-		Weigher:          func(_ Key, e entry) uint32 { return uint32(cap(e.value) + entryOverhead) },
-		ExpiryCalculator: otter.ExpiryWritingFunc(func(e otter.Entry[Key, entry]) time.Duration { return e.Value.keep }),
-		OnAtomicDeletion: func(e otter.DeletionEvent[Key, entry]) {
-			if e.Cause == otter.CauseOverflow {
-				s.evicted.Add(1)
-			}
-		},
-	})
-	return s
+// NewStore returns an empty store.
+func NewStore(maxBytes int) *Store {
+	return &Store{entries: guard.NewStale(maxBytes, func(_ Key, e entry) int { return cap(e.value) + entryOverhead })}
 }
 
 // Get returns a result no older than maxAge, or nil. It must not be changed.
 func (s *Store) Get(key Key, maxAge time.Duration) []byte {
-	if e, ok := s.entries.GetIfPresent(key); ok && time.Since(e.asked) <= maxAge {
+	if e, _, ok := s.entries.Get(key, maxAge); ok && time.Since(e.asked) <= maxAge {
 		return e.value
 	}
 	return nil
@@ -77,31 +69,24 @@ func (s *Store) Get(key Key, maxAge time.Duration) []byte {
 
 // Put keeps a copy of value, from a call that began at asked, unless the store
 // has newer knowledge: a slow answer never undoes a [Store.Revoke].
-func (s *Store) Put(key Key, value []byte, asked time.Time, keep time.Duration) {
-	s.entries.Compute(key, func(old entry, found bool) (entry, otter.ComputeOp) {
-		switch {
-		case found && old.asked.After(asked):
-			return old, otter.CancelOp
-		case found && bytes.Equal(old.value, value):
-			return entry{old.value, asked, keep}, otter.WriteOp
-		}
-		return entry{bytes.Clone(value), asked, keep}, otter.WriteOp
-	})
+func (s *Store) Put(key Key, value []byte, asked time.Time) {
+	kept := s.Get(key, forever)
+	if !bytes.Equal(kept, value) {
+		kept = bytes.Clone(value)
+	}
+	s.put(key, entry{kept, asked})
 }
 
-// Revoke deletes a result, and for keep ignores those of calls under way.
-func (s *Store) Revoke(key Key, keep time.Duration) {
-	s.entries.Set(key, entry{asked: time.Now(), keep: keep})
+// Revoke deletes a result, and ignores those of calls that are under way.
+func (s *Store) Revoke(key Key) { s.put(key, entry{asked: time.Now()}) }
+
+func (s *Store) put(key Key, e entry) {
+	s.writing.Lock()
+	defer s.writing.Unlock()
+	if old, _, found := s.entries.Get(key, forever); !found || !old.asked.After(e.asked) {
+		s.entries.Put(key, e)
+	}
 }
 
-// Resize changes the bound.
-func (s *Store) Resize(maxBytes uint64) { s.entries.SetMaximum(maxBytes) }
-
-// Bytes returns the size of what is held.
-func (s *Store) Bytes() uint64 { return s.entries.WeightedSize() }
-
-// Evicted counts the entries dropped for lack of room.
-func (s *Store) Evicted() uint64 { return s.evicted.Load() }
-
-// Close stops the store's upkeep.
-func (s *Store) Close() { s.entries.StopAllGoroutines() }
+// Stats returns the store's size in bytes, and its evictions.
+func (s *Store) Stats() guard.StaleStats { return s.entries.Stats() }

@@ -181,3 +181,8 @@ func containerEnd(doc []byte, at int) int {
 		}
 	}
 }
+
+// AppendFloat appends a finite number of the given size in bits.
+func AppendFloat(dst []byte, value float64, bits int) []byte {
+	return jsontext.AppendFloat(dst, value, bits)
+}

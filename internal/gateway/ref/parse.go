@@ -118,3 +118,18 @@ func (p *Parser) bindFields(ref *Ref) error {
 	}
 	return nil
 }
+
+// Forwards records that a client's header is passed on, as a reference to it would.
+func (p *Parser) Forwards(header string) {
+	p.Refs = append(p.Refs, &Ref{Root: Header, text: "header." + header, name: http.CanonicalHeaderKey(header)})
+}
+
+// UsesHeader reports whether a header of the client's is referred to or passed on.
+func (p *Parser) UsesHeader(name string) bool {
+	return slices.ContainsFunc(p.Refs, func(r *Ref) bool { return r.Root == Header && r.name == name })
+}
+
+// Uses reports whether any reference looks under root.
+func (p *Parser) Uses(root Root) bool {
+	return slices.ContainsFunc(p.Refs, func(r *Ref) bool { return r.Root == root })
+}

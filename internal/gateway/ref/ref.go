@@ -41,6 +41,7 @@ type Scope struct {
 	Query   url.Values
 	Body    []byte   // checked JSON; nil without one
 	Claims  []byte   // checked JSON; nil without a token
+	User    string   // the token's subject
 	Parts   [][]byte // checked JSON by part index; nil for a skipped part
 }
 

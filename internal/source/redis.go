@@ -1,0 +1,36 @@
+package source
+
+import (
+	"cmp"
+	"crypto/tls"
+	"errors"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/weirproject/weir/guard"
+)
+
+func (c Config) redisOptions(tlsConfig *tls.Config) (*redis.Options, error) {
+	options, err := redis.ParseURL(c.Redis)
+	switch {
+	case err != nil: // its text may quote the password
+		return nil, errors.New("must look like redis://host:6379/0, or rediss:// for TLS")
+	case options.PoolSize != 0:
+		return nil, errors.New("cannot set pool_size; use max_in_flight or pool.size")
+	case c.TLS != nil && options.TLSConfig == nil:
+		return nil, errors.New("must start with rediss:// where tls is set")
+	case tlsConfig != nil:
+		tlsConfig.ServerName = cmp.Or(tlsConfig.ServerName, options.TLSConfig.ServerName)
+		options.TLSConfig = tlsConfig
+	}
+	options.PoolSize, options.ConnMaxIdleTime, options.ConnMaxLifetime = c.Pool.Size, c.Pool.Idle, c.Pool.Lifetime
+	return options, nil
+}
+
+func openRedis(config Config, g *guard.Guard, tlsConfig *tls.Config) (*redis.Client, error) {
+	options, err := config.redisOptions(tlsConfig)
+	if err != nil {
+		return nil, err
+	}
+	return redis.NewClient(options), nil
+}

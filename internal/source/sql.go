@@ -1,0 +1,110 @@
+package source
+
+import (
+	"context"
+	"crypto/tls"
+	"database/sql"
+	"database/sql/driver"
+	"errors"
+	"net/url"
+
+	"github.com/go-sql-driver/mysql"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/weirproject/weir/guard"
+	"github.com/weirproject/weir/guard/guardsql"
+	"github.com/weirproject/weir/guard/guardsql/guardsqlite"
+	"github.com/weirproject/weir/internal/store"
+)
+
+// SQLClient is a database whose sessions are read-only. The database enforces
+// that, so no statement can write unless it goes through [SQLClient.Write].
+type SQLClient struct {
+	// Reads is the pool.
+	Reads *sql.DB
+
+	writes     *sql.DB // the same pool, but for SQLite
+	allowWrite string  // lifts read-only for one transaction
+}
+
+func openSQL(config Config, g *guard.Guard, tlsConfig *tls.Config) (*SQLClient, error) {
+	if config.SQLite != "" {
+		return openSQLite(string(config.SQLite), g)
+	}
+	connector, err := config.connector(tlsConfig)
+	if err != nil {
+		return nil, err
+	}
+	db := guardsql.OpenDB(g, connector, guardsql.WithMaxIdleTime(config.Pool.Idle), guardsql.WithMaxLifetime(config.Pool.Lifetime))
+	client := &SQLClient{Reads: db, writes: db, allowWrite: "SET TRANSACTION READ WRITE"}
+	if config.MySQL != "" {
+		client.allowWrite = "START TRANSACTION READ WRITE" // it cannot change one that is open
+	}
+	return client, nil
+}
+
+// openSQLite never creates the file. Its wait for a lock cannot be cancelled,
+// so it is short, and guard's retries do the rest.
+func openSQLite(path string, g *guard.Guard) (*SQLClient, error) {
+	dsn := "file:" + (&url.URL{Path: path}).EscapedPath() + "?_pragma=busy_timeout(10)"
+	reads, err := guardsqlite.Open(g, dsn+"&mode=ro")
+	if err != nil {
+		return nil, err
+	}
+	writes, err := guardsqlite.Open(g, dsn+"&mode=rw&_txlock=immediate&_pragma=foreign_keys(1)")
+	if err != nil {
+		return nil, errors.Join(err, reads.Close())
+	}
+	return &SQLClient{Reads: reads, writes: writes}, nil
+}
+
+func (c Config) connector(tlsConfig *tls.Config) (driver.Connector, error) {
+	if c.Postgres != "" {
+		config, err := pgx.ParseConfig(c.Postgres)
+		if err != nil { // its text may quote the password
+			return nil, errors.New("is not a PostgreSQL URL, such as postgres://user:password@host:5432/database, or a file that it names cannot be read")
+		}
+		config.RuntimeParams["default_transaction_read_only"] = "on"
+		return stdlib.GetConnector(*config), nil
+	}
+	config, err := store.ParseMySQLURL(c.MySQL)
+	if err != nil {
+		return nil, err
+	}
+	config.ParseTime, config.ClientFoundRows, config.MultiStatements = true, true, false
+	if tlsConfig != nil {
+		config.TLS = tlsConfig
+	}
+	connector, err := mysql.NewConnector(config)
+	return readOnlyMySQL{connector}, err
+}
+
+// readOnlyMySQL uses a statement, since MySQL and MariaDB name the variable differently.
+type readOnlyMySQL struct{ driver.Connector }
+
+func (c readOnlyMySQL) Connect(ctx context.Context) (driver.Conn, error) {
+	conn, err := c.Connector.Connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := conn.(driver.ExecerContext).ExecContext(ctx, "SET SESSION TRANSACTION READ ONLY", nil); err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
+	return conn, nil
+}
+
+// Write runs write in a transaction that may change data, as one guarded call.
+func (c *SQLClient) Write(ctx context.Context, write func(context.Context, *sql.Tx) error) error {
+	return guardsql.Tx(ctx, c.writes, nil, func(ctx context.Context, tx *sql.Tx) error {
+		if c.allowWrite != "" {
+			if _, err := tx.ExecContext(ctx, c.allowWrite); err != nil {
+				return err
+			}
+		}
+		return write(ctx, tx)
+	})
+}
+
+// Close closes the pool.
+func (c *SQLClient) Close() error { return errors.Join(c.Reads.Close(), c.writes.Close()) }
