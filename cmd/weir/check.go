@@ -43,6 +43,19 @@ func checkCommand(g *globals) *cobra.Command {
 	return cmd
 }
 
+func schemaCommand() *cobra.Command {
+	return &cobra.Command{
+		Use: "schema", Short: "Print the JSON Schema of weir.yaml, for editors", Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			schema, err := config.Schema()
+			if err == nil {
+				_, err = cmd.OutOrStdout().Write(schema)
+			}
+			return err
+		},
+	}
+}
+
 func count(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun

@@ -32,6 +32,7 @@ func newRoot() *cobra.Command {
 		serveCommand(g), checkCommand(g), tokenCommand(g), reloadCommand(g),
 		linksCommand(g), publishCommand(g), deliveriesCommand(g),
 		switchCommand(g), blockCommand(g), backOffCommand(g), keysCommand(g),
+		backupCommand(g), restoreCommand(g), schemaCommand(),
 		&cobra.Command{
 			Use: "version", Short: "Print the version", Args: cobra.NoArgs,
 			Run: func(cmd *cobra.Command, _ []string) { fmt.Fprintln(cmd.OutOrStdout(), "weir", version()) },

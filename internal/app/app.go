@@ -74,6 +74,8 @@ type App struct {
 	// What the services are built from.
 	log      *slog.Logger
 	metrics  *prometheus.Registry
+	tracer   *telemetry.Tracer // nil, and still usable, unless configured
+	nodeID   string
 	guards   *telemetry.Guards
 	db       *store.DB
 	redis    redis.UniversalClient // nil unless configured
@@ -107,7 +109,7 @@ func (a *App) start(ctx context.Context) error {
 			return fmt.Errorf("no service is named %q; there are %s", name, strings.Join(ServiceNames(), ", "))
 		}
 	}
-	for _, step := range []func(context.Context) error{a.loadConfig, a.openData, a.openShared, a.startAdmin} {
+	for _, step := range []func(context.Context) error{a.loadConfig, a.openData, a.openShared, a.startAdmin, a.join} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -180,6 +182,10 @@ func (a *App) openShared(ctx context.Context) (err error) {
 		a.guards.Add(g)
 		a.onClose(func() { client.Close() })
 	}
+	if a.tracer, err = telemetry.NewTracer(ctx, a.cfg.Traces, a.options.Version, a.metrics); err != nil {
+		return fmt.Errorf("traces: %w", err)
+	}
+	a.onClose(a.tracer.Close)
 	if a.changes, err = cluster.OpenChanges(ctx, a.db, a.redis); err != nil {
 		return err
 	}

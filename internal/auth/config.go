@@ -1,8 +1,6 @@
 package auth
 
 import (
-	"net/url"
-
 	"github.com/weirproject/weir/internal/setting"
 )
 
@@ -20,9 +18,7 @@ func (c Config) Check(r setting.Report) {
 	if c.JWKS == "" {
 		return
 	}
-	if u, err := url.Parse(c.JWKS); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-		r.At("jwks").Errorf("must be an http or https URL")
-	}
+	setting.HTTPURL(r, "jwks", c.JWKS)
 	if c.Issuer == "" || c.Audience == "" {
 		r.At("jwks").Errorf("needs issuer and audience, or any token that the provider signs for another app would be accepted")
 	}

@@ -27,6 +27,7 @@ type Config struct {
 	TrustedProxies listen.Proxies              `yaml:"trusted_proxies"`
 	Shutdown       Shutdown                    `yaml:"shutdown"`
 	Log            telemetry.LogConfig         `yaml:"log"`
+	Traces         telemetry.TraceConfig       `yaml:"traces"`
 	Auth           auth.Config                 `yaml:"auth"`
 	Admin          admin.Config                `yaml:"admin"`
 	Diagnostics    telemetry.DiagnosticsConfig `yaml:"diagnostics"`
@@ -49,6 +50,7 @@ func Default() *Config {
 		Store:       store.DefaultConfig(),
 		Shutdown:    Shutdown{Delay: 5 * time.Second, Grace: 10 * time.Second},
 		Log:         telemetry.DefaultLogConfig(),
+		Traces:      telemetry.DefaultTraceConfig(),
 		Admin:       admin.DefaultConfig(),
 		Diagnostics: telemetry.DefaultDiagnosticsConfig(),
 		Links:       links.DefaultConfig(),
@@ -77,6 +79,7 @@ func (c *Config) check(r setting.Report) {
 	setting.Positive(r.At("shutdown"), "grace", c.Shutdown.Grace)
 	c.Store.Check(r.At("store"))
 	c.Log.Check(r.At("log"))
+	c.Traces.Check(r.At("traces"))
 	c.Auth.Check(r.At("auth"))
 	c.Admin.Check(r.At("admin"))
 	c.Diagnostics.Check(r.At("diagnostics"))

@@ -39,6 +39,15 @@ var (
 	customType   = reflect.TypeFor[yaml.Unmarshaler]()
 )
 
+// isFreeForm reports whether t reads its own YAML.
+func isFreeForm(t reflect.Type) bool {
+	return t == nodeType || reflect.PointerTo(t).Implements(customType)
+}
+
+func isText(t reflect.Type) bool {
+	return t.Kind() == reflect.String || reflect.PointerTo(t).Implements(textType)
+}
+
 func (w *walker) fail(n *yaml.Node, path []string, format string, args ...any) {
 	w.problems = append(w.problems, Problem{Line: n.Line, Path: slices.Clone(path), Message: fmt.Sprintf(format, args...)})
 }
@@ -56,14 +65,13 @@ func (w *walker) walk(n *yaml.Node, t reflect.Type, path []string) {
 	for t.Kind() == reflect.Pointer {
 		t = t.Elem()
 	}
-	custom := reflect.PointerTo(t).Implements(customType)
 	switch {
 	case n.ShortTag() == "!!null":
-	case t == nodeType || custom:
+	case isFreeForm(t):
 		w.freeForm(n, path)
 	case n.Kind == yaml.ScalarNode:
 		w.scalar(n, t, path)
-	case reflect.PointerTo(t).Implements(textType):
+	case isText(t):
 		w.misshapen(n, t, path)
 	case n.Kind == yaml.SequenceNode && t.Kind() == reflect.Slice:
 		for i, item := range n.Content {
@@ -182,7 +190,7 @@ func describe(t reflect.Type) string {
 	switch zero := reflect.Zero(t); {
 	case t == durationType:
 		return "a duration with its unit, such as 250ms or 5s"
-	case t.Kind() == reflect.String || reflect.PointerTo(t).Implements(textType):
+	case isText(t):
 		return "text"
 	case t.Kind() == reflect.Bool:
 		return "true or false"

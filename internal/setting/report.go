@@ -4,6 +4,7 @@ package setting
 
 import (
 	"fmt"
+	"net/url"
 	"slices"
 )
 
@@ -56,5 +57,13 @@ const MinSecretBytes = 32
 func Secret(r Report, key, secret string) {
 	if secret != "" && len(secret) < MinSecretBytes {
 		r.At(key).Errorf("is %d bytes long and needs at least %d; `openssl rand -hex 32` makes one", len(secret), MinSecretBytes)
+	}
+}
+
+// HTTPURL records an error under key unless text is an http or https URL. It
+// does not repeat the text, which may hold a password.
+func HTTPURL(r Report, key, text string) {
+	if u, err := url.Parse(text); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
+		r.At(key).Errorf("must be an http or https URL")
 	}
 }

@@ -74,7 +74,7 @@ func schemasBehind(ctx context.Context, pool *sql.DB, schemas []Schema) (behind 
 
 // lockMigrations makes nodes that start together migrate once.
 func lockMigrations(ctx context.Context, pool *sql.DB) (unlock func(), err error) {
-	const name = `SHA1(CONCAT('weir.migrate.', DATABASE()))`
+	const name = `SHA2(CONCAT('weir.migrate.', DATABASE()), 224)`
 	conn, err := pool.Conn(ctx)
 	if err != nil {
 		return nil, err

@@ -62,7 +62,7 @@ type DB struct {
 // schema holds what belongs to the store as a whole.
 var schema = Schema{Name: "store", Versions: [][]string{{
 	`CREATE TABLE store_epoch (id INTEGER NOT NULL PRIMARY KEY, epoch {{id 32}} NOT NULL)`,
-	`INSERT INTO store_epoch (id, epoch) VALUES (1, {{if mysql}}LEFT(SHA1(UUID()), 8){{else}}lower(hex(randomblob(4))){{end}})`,
+	`INSERT INTO store_epoch (id, epoch) VALUES (1, {{if mysql}}LEFT(SHA2(UUID(), 256), 8){{else}}lower(hex(randomblob(4))){{end}})`,
 }}}
 
 func (db *DB) finishOpening(ctx context.Context) (*DB, error) {
