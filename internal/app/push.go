@@ -1,7 +1,30 @@
 package app
 
-import "context"
+import (
+	"context"
 
-func pushService() service { return service{name: "push", start: (*App).startPush} }
+	"github.com/weirproject/weir/internal/push"
+	"github.com/weirproject/weir/internal/store"
+)
 
-func (a *App) startPush(context.Context) error { return nil }
+func pushService() service {
+	return service{name: "push", schemas: []store.Schema{push.Schema}, start: (*App).startPush}
+}
+
+func (a *App) startPush(ctx context.Context) error {
+	l, err := a.listen("push", a.cfg.Push.Config)
+	if err != nil {
+		return err
+	}
+	s, err := push.New(ctx, a.cfg.Push, push.Options{
+		Listener: l, Proxies: a.cfg.TrustedProxies, DB: a.db, Changes: a.changes, Verifier: a.verifier,
+		Controls: a.controls, API: a.api, Metrics: a.metrics, Version: a.options.Version,
+	})
+	if err != nil {
+		return err
+	}
+	a.onClose(s.Close)
+	a.loops.Go(func() { s.Run(ctx) })
+	a.serve("push", s.Serve, s.Shutdown)
+	return nil
+}

@@ -52,15 +52,16 @@ func (m *Message) release() int64 {
 	return -slotOverhead
 }
 
-// The heartbeat is an empty message, in both directions.
-const (
-	textHeartbeat   = "{}"
-	binaryHeartbeat = "\x00"
-)
+// heartbeats holds the ping of each subprotocol. The pong is the same empty message.
+type heartbeats struct{ text, binary Message }
 
-func (c *Conn) heartbeat() string {
+func newHeartbeats() *heartbeats {
+	return &heartbeats{Message{payload: []byte("{}"), kind: reply}, Message{payload: []byte{0}, kind: reply}}
+}
+
+func (c *Conn) heartbeat() *Message {
 	if c.binary {
-		return binaryHeartbeat
+		return &c.server.heartbeats.binary
 	}
-	return textHeartbeat
+	return &c.server.heartbeats.text
 }

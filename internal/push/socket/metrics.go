@@ -2,6 +2,8 @@ package socket
 
 import (
 	"strconv"
+	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -11,6 +13,8 @@ type metrics struct {
 	refused, disconnects *prometheus.CounterVec
 	writeTimeouts, shed  prometheus.Counter
 	lag                  prometheus.Histogram
+
+	lagNow, lagBefore atomic.Int64 // the worst in this window, and in the last
 }
 
 func newMetrics(s *Server, registry prometheus.Registerer) *metrics {
@@ -40,6 +44,22 @@ func newMetrics(s *Server, registry prometheus.Registerer) *metrics {
 			Buckets: prometheus.ExponentialBuckets(0.00025, 4, 9),
 		}),
 	}
+}
+
+// lagWindow is how long worstLag remembers, at least.
+const lagWindow = 5 * ticksPerSecond
+
+func (m *metrics) lagged(lag time.Duration) {
+	m.lag.Observe(lag.Seconds())
+	if int64(lag) > m.lagNow.Load() {
+		m.lagNow.Store(int64(lag)) // losing a race with another flusher costs one sample
+	}
+}
+
+func (m *metrics) nextLagWindow() { m.lagBefore.Store(m.lagNow.Swap(0)) }
+
+func (m *metrics) worstLag() time.Duration {
+	return time.Duration(max(m.lagNow.Load(), m.lagBefore.Load()))
 }
 
 // closed folds the codes that clients and applications make up into one label.

@@ -41,7 +41,7 @@ func (c *Conn) sendLocked(m *Message) {
 func (c *Conn) Offer(batch ...*Message) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !c.continuesBatchLocked(batch[0]) && !c.makeRoomLocked(batch[0], 1) {
+	if c.phase == open && !c.continuesBatchLocked(batch[0]) && !c.makeRoomLocked(batch[0], 1) {
 		return false
 	}
 	if c.phase == open {

@@ -123,7 +123,7 @@ func (c *Conn) frameArrivedLocked(op ws.OpCode, payload []byte) bool {
 		c.closeLocked(answerToClose(payload))
 	case ws.OpText, ws.OpBinary:
 		c.in.finishBy = 0
-		if string(payload) != c.heartbeat() {
+		if !bytes.Equal(payload, c.heartbeat().payload) {
 			c.in.messages = append(c.in.messages, bytes.Clone(payload))
 		}
 	}

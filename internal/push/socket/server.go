@@ -81,15 +81,16 @@ type transport interface {
 
 // Server accepts and holds connections.
 type Server struct {
-	cfg       Config
-	listener  *listen.Listener
-	tls       *tls.Config
-	accepts   *rate.Limiter
-	table     table
-	transport transport
-	flushers  crew
-	workers   crew
-	metrics   *metrics
+	cfg        Config
+	listener   *listen.Listener
+	tls        *tls.Config
+	accepts    *rate.Limiter
+	table      table
+	transport  transport
+	flushers   crew
+	workers    crew
+	metrics    *metrics
+	heartbeats *heartbeats
 
 	queued   atomic.Int64 // bytes held by all queues; a shared message counts once
 	unparsed atomic.Int64 // bytes of requests and messages that are still arriving
@@ -97,13 +98,14 @@ type Server struct {
 
 	stopping   context.Context // ends when no more connections are taken
 	stop       context.CancelFunc
-	accepting  sync.WaitGroup // the accept loop and TLS handshakes
+	serving    sync.Mutex // held by Serve
+	handshakes sync.WaitGroup
 	stopTimers func()
 }
 
 // NewServer returns a server for l. It must be closed.
 func NewServer(l *listen.Listener, cfg Config, registry prometheus.Registerer) (*Server, error) {
-	s := &Server{cfg: cfg, listener: l, accepts: rate.NewLimiter(rate.Limit(cfg.AcceptRate), cfg.AcceptRate)}
+	s := &Server{cfg: cfg, listener: l, heartbeats: newHeartbeats(), accepts: rate.NewLimiter(rate.Limit(cfg.AcceptRate), cfg.AcceptRate)}
 	if l.TLS() != nil {
 		s.tls = l.TLS().Clone()
 		s.tls.NextProtos = []string{"http/1.1"}
@@ -117,16 +119,18 @@ func NewServer(l *listen.Listener, cfg Config, registry prometheus.Registerer) (
 	s.metrics = newMetrics(s, registry)
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	s.stopTimers = s.startTimers()
-	s.accepting.Go(s.accept)
 	return s, nil
 }
 
-func (s *Server) accept() {
+// Serve accepts connections until Drain or Close, and then returns nil.
+func (s *Server) Serve() error {
+	s.serving.Lock()
+	defer s.serving.Unlock()
 	for {
 		socket, err := s.listener.TCP().AcceptTCP()
 		switch {
 		case errors.Is(err, net.ErrClosed):
-			return
+			return nil
 		case err != nil:
 			s.listener.AcceptErrors.Inc()
 			time.Sleep(acceptRetryDelay) // out of descriptors or memory: trying again at once would spin
@@ -137,7 +141,7 @@ func (s *Server) accept() {
 			s.metrics.refused.WithLabelValues("max_connections").Inc()
 			s.refuse(socket, listen.Refusal)
 		case s.tls != nil:
-			s.accepting.Go(func() { s.secure(socket) })
+			s.handshakes.Go(func() { s.secure(socket) })
 		default:
 			s.add(socket, nil)
 		}
@@ -178,16 +182,17 @@ func (s *Server) add(socket *net.TCPConn, layer *tlsLayer) {
 	c.receiveLocked() // the request is usually here already, perhaps inside the TLS layer
 }
 
-// Stats is the state of a server's connections and queues.
-type Stats struct {
-	Connections int
-	Blocked     int // connections that read slower than they are written to
-	QueuedBytes int64
+// Load is the state of a server's connections and queues.
+type Load struct {
+	Connections int     `json:"connections"`
+	Slow        int     `json:"slow_connections" doc:"Connections whose socket is full"`
+	QueuedBytes int64   `json:"queued_bytes"`
+	Lag         float64 `json:"lag_seconds" doc:"The longest from a publish to the socket, in the last few seconds"`
 }
 
 // Stats returns the current figures.
-func (s *Server) Stats() Stats {
-	return Stats{s.listener.Connections(), int(s.blocked.Load()), s.queued.Load()}
+func (s *Server) Stats() Load {
+	return Load{s.listener.Connections(), int(s.blocked.Load()), s.queued.Load(), s.metrics.worstLag().Seconds()}
 }
 
 // Drain stops accepting and sends every client away, spread over the time that
@@ -237,5 +242,7 @@ func (s *Server) Close() {
 func (s *Server) stopAccepting() {
 	s.stop()
 	s.listener.Close()
-	s.accepting.Wait()
+	s.serving.Lock()
+	defer s.serving.Unlock()
+	s.handshakes.Wait()
 }

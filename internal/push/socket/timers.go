@@ -44,9 +44,12 @@ func (s *Server) startTimers() (stop func()) {
 	running.Go(func() {
 		ticker := time.NewTicker(tickLength)
 		defer ticker.Stop()
-		for {
+		for ticks := tick(1); ; ticks++ {
 			select {
 			case <-ticker.C:
+				if ticks%lagWindow == 0 {
+					s.metrics.nextLagWindow()
+				}
 				s.table.eachDue(now(), (*Conn).attend)
 			case <-ctx.Done():
 				return
@@ -90,7 +93,7 @@ func (c *Conn) attend() {
 	if c.pingAt.passed(at) && c.phase == open {
 		c.pingAt = at + max(1, tick(c.server.cfg.PingInterval/tickLength))
 		c.pongBy = earliest(c.pongBy, after(c.server.cfg.PongTimeout))
-		c.sendLocked(&Message{payload: []byte(c.heartbeat()), kind: reply})
+		c.sendLocked(c.heartbeat())
 	}
 	if c.wakeAt.passed(at) && c.phase == open {
 		c.wakeAt, c.wake = 0, true

@@ -95,7 +95,7 @@ func (c *Conn) writeQueueLocked(buf *scratch) error {
 			c.framed = 0 // nothing of it has left, so its messages may still change
 		case len(frame):
 			if born := c.messages[0].born; !born.IsZero() {
-				c.server.metrics.lag.Observe(time.Since(born).Seconds())
+				c.server.metrics.lagged(time.Since(born))
 			}
 			c.popLocked(int(c.framed))
 		}
