@@ -32,7 +32,7 @@ func CheckRedisURL(url string) error {
 // OpenRedis returns the cluster's Redis and its guard. It does not connect yet:
 // Redis holds only what may be lost, so a node starts without it.
 func OpenRedis(url string) (redis.UniversalClient, *guard.Guard, error) {
-	g, err := guard.New(guard.Config{Name: "redis", Timeout: 250 * time.Millisecond, MaxInFlight: 64})
+	g, err := guard.New(guard.Config{Name: "weir.redis", Timeout: 250 * time.Millisecond, MaxInFlight: 64})
 	if err != nil {
 		return nil, nil, err
 	}

@@ -62,11 +62,12 @@ func OpenMySQL(ctx context.Context, rawURL string, cfg Config, schemas ...Schema
 	if err := migrateMySQL(ctx, sql.OpenDB(connector), schemas); err != nil {
 		return nil, fmt.Errorf("cannot open the database %s at %s: %w", settings.DBName, settings.Addr, err)
 	}
-	g, err := guard.New(cfg.guard("store", cfg.MaxConnections))
+	g, err := guard.New(cfg.guard("weir.store", cfg.MaxConnections))
 	if err != nil {
 		return nil, err
 	}
-	pool := guardsql.OpenDB(g, readCommitted{connector})
+	// Without gap locks, writers of different keys do not deadlock.
+	pool := guardsql.OpenDB(g, OnConnect(connector, `SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED`))
 	db := &DB{
 		Dialect: MySQL, pools: []Pool{{g, pool}}, reads: pool, writes: pool,
 		viewIsolation: &sql.TxOptions{ReadOnly: true, Isolation: sql.LevelRepeatableRead},
@@ -84,17 +85,22 @@ func migrateMySQL(ctx context.Context, pool *sql.DB, schemas []Schema) error {
 	return migrate(ctx, pool, MySQL, append([]Schema{schema}, schemas...))
 }
 
-// readCommitted sets the isolation once a connection, not once a transaction.
-// It takes no gap locks, so writers of different keys do not deadlock. MySQL and
-// MariaDB name the variable differently, but share this statement.
-type readCommitted struct{ driver.Connector }
+// OnConnect returns a connector that runs statement on each new connection.
+func OnConnect(connector driver.Connector, statement string) driver.Connector {
+	return onConnect{connector, statement}
+}
 
-func (c readCommitted) Connect(ctx context.Context) (driver.Conn, error) {
+type onConnect struct {
+	driver.Connector
+	statement string
+}
+
+func (c onConnect) Connect(ctx context.Context) (driver.Conn, error) {
 	conn, err := c.Connector.Connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := conn.(driver.ExecerContext).ExecContext(ctx, `SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED`, nil); err != nil {
+	if _, err := conn.(driver.ExecerContext).ExecContext(ctx, c.statement, nil); err != nil {
 		conn.Close()
 		return nil, err
 	}

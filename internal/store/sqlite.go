@@ -37,8 +37,8 @@ func OpenSQLite(ctx context.Context, path string, cfg Config, schemas ...Schema)
 		size           int
 	}{
 		// A reader is bound by CPU and has its own page cache, so more of them only cost memory.
-		{"store", readerSettings, min(cfg.MaxConnections, max(4, 2*runtime.GOMAXPROCS(0)))},
-		{"store_writer", writerSettings, 1},
+		{"weir.store", readerSettings, min(cfg.MaxConnections, max(4, 2*runtime.GOMAXPROCS(0)))},
+		{"weir.store_writer", writerSettings, 1},
 	} {
 		settings := cfg.guard(pool.name, pool.size)
 		settings.Breaker.Disabled = true // a file needs no rest, and a full disk must keep saying so
