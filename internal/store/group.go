@@ -146,3 +146,10 @@ func (g *Group[T]) commit(batch []*write[T]) {
 		}
 	}
 }
+
+// Waiting returns the weight of the writes in the queue.
+func (g *Group[T]) Waiting() int {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.waiting
+}
