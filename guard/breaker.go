@@ -80,13 +80,16 @@ type ticket struct {
 
 func (b *breaker) honours(t ticket) bool { return t.issued && t.generation == b.generation }
 
-// allow returns a ticket, or how long it will be until the next probe.
-func (b *breaker) allow(now, timeout time.Duration) (t ticket, retryAfter time.Duration) {
-	// When every slot is stuck until its timeout, failures come too seldom to
-	// notice in time that DeadAfter has passed.
-	if b.streak > 0 && b.dead(now) && now-b.lastFailure < b.config.DeadAfter {
+// noticeSilence is for when calls are running. If all are stuck until their
+// timeout, failures come too seldom to notice in time that DeadAfter has passed.
+func (b *breaker) noticeSilence(now time.Duration) {
+	if b.dead(now) && now-b.lastFailure < b.config.DeadAfter {
 		b.moveTo(Open, now)
 	}
+}
+
+// allow returns a ticket, or how long it will be until the next probe.
+func (b *breaker) allow(now, timeout time.Duration) (t ticket, retryAfter time.Duration) {
 	switch b.state {
 	case Open:
 		if b.force == ForcedOpen {

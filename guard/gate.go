@@ -14,9 +14,9 @@ var ErrNoSlot = errors.New("no slot came free in time")
 
 const (
 	forever = time.Duration(math.MaxInt64)
-	// standingWait is the wait in a standing queue, unless a tenth of MaxWait is
-	// more. The newest call goes first there, so waiting on is of little use.
-	standingWait = 10 * time.Millisecond
+	// minStandingQueue is the room in a standing queue, unless the limit is more.
+	// The newest call goes first there, so those further back would wait in vain.
+	minStandingQueue = 32
 )
 
 // Gate admits requests at a server's own door: a fixed number at once, by
@@ -169,6 +169,7 @@ func (g *Gate) admitLocked(ctx context.Context, c *class, now, wait time.Duratio
 		}
 		if !granted {
 			c.refused++
+			c.turnedAway++
 			return now, &Error{Outcome: full, RetryAfter: g.pressure.refuse(g.granted, now), Err: ErrNoSlot}
 		}
 	}
@@ -178,15 +179,11 @@ func (g *Gate) admitLocked(ctx context.Context, c *class, now, wait time.Duratio
 
 func (g *Gate) queueLocked(ctx context.Context, c *class, now, wait time.Duration) (_ time.Duration, granted bool) {
 	standing := g.standing(c, now)
-	if standing {
-		wait = min(wait, max(standingWait, g.config.MaxWait/10))
-	}
-	full := c.queue.len >= g.config.MaxQueue
-	if wait <= 0 || full && !standing {
+	if wait <= 0 || !standing && c.queue.len >= g.config.MaxQueue {
 		return now, false
 	}
 	w := g.enqueue(c, now)
-	if full {
+	for standing && c.queue.len > min(g.config.MaxQueue, max(minStandingQueue, g.limit)) {
 		g.wake(c, c.queue.oldest)
 	}
 	g.mu.Unlock()

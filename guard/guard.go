@@ -79,8 +79,17 @@ func Call[T any](ctx context.Context, g *Guard, fn func(context.Context) (T, err
 // held, and the caller must release it.
 func (g *Guard) Hold(ctx context.Context, open func(*Permit) error) (*Permit, error) {
 	p, err := g.Acquire(ctx)
+	handedOver := false
+	defer func() {
+		if p != nil && !handedOver {
+			// It is released already, unless this is a panic: our bug, which says
+			// nothing about the dependency.
+			p.finish(&verdict{outcome: Canceled}, g.gate.now())
+		}
+	}()
 	for err == nil {
-		if err = p.run(open); err == nil {
+		if err = open(p); err == nil {
+			handedOver = true
 			return p, nil
 		}
 		if !p.ShouldRetry(err) {
@@ -131,7 +140,7 @@ func (g *Guard) acquire(ctx context.Context, number int) (*Permit, *Error) {
 	g.unlock()
 
 	if refusal != nil {
-		refusal.Dependency = g.config.Name
+		refusal.Dependency, refusal.from = g.config.Name, p
 		p.report(&Attempt{Outcome: refusal.Outcome})
 		return nil, refusal
 	}
@@ -179,7 +188,7 @@ func (g *Guard) admitLocked(p *Permit, left time.Duration) *Error {
 		p.start, refusal = g.gate.admitLocked(p.ctx.parent, p.class, arrived, wait, DependencyBusy)
 	}
 	p.wait = p.start - arrived
-	if refusal == nil && p.wait > 0 {
+	if refusal == nil && !g.config.ObserveOnly {
 		if refusal = g.checkLocked(p); refusal != nil {
 			g.gate.release(p.class, p.start)
 		}
@@ -192,8 +201,8 @@ func (g *Guard) admitLocked(p *Permit, left time.Duration) *Error {
 	if p.ticket.probe && !p.unusual && !g.config.ObserveOnly {
 		p.timeout = g.breaker.probeTimeout(p.timeout, g.usual.p99)
 	}
-	p.allowed = min(p.timeout, p.budgetEnd-p.start)
-	p.round = g.adaptive.begin(g.gate.inFlight, p.wait > 0)
+	p.allowed = max(0, min(p.timeout, p.budgetEnd-p.start))
+	p.era = g.adaptive.begin(g.gate.inFlight, p.wait > 0)
 	if p.number > 1 {
 		g.retryBudget.made++
 	}
@@ -209,6 +218,9 @@ func (g *Guard) checkLocked(p *Permit) *Error {
 	}
 	if g.breaker.honours(p.ticket) {
 		return nil
+	}
+	if g.running.len > 0 {
+		g.breaker.noticeSilence(p.start)
 	}
 	var retryAfter time.Duration
 	if p.ticket, retryAfter = g.breaker.allow(p.start, g.config.Timeout); !p.ticket.issued {

@@ -3,7 +3,9 @@ package guard_test
 import (
 	"context"
 	"errors"
+	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/weirproject/weir/guard"
@@ -66,4 +68,66 @@ func acquire(ctx context.Context, t testing.TB, g *guard.Guard) *guard.Permit {
 		t.Fatal(err)
 	}
 	return p
+}
+
+// virtual runs a subtest in virtual time.
+func virtual(t *testing.T, name string, f func(*testing.T)) {
+	t.Helper()
+	t.Run(name, func(t *testing.T) { synctest.Test(t, f) })
+}
+
+func together(n int, f func(i int)) {
+	var wg sync.WaitGroup
+	for i := range n {
+		wg.Go(func() { f(i) })
+	}
+	wg.Wait()
+}
+
+// repeat makes n calls, one after another.
+func repeat(ctx context.Context, n int, g *guard.Guard, fn func(context.Context) error) {
+	for range n {
+		_ = g.Do(ctx, fn)
+	}
+}
+
+// gauge is the dependency's own count of running calls.
+type gauge struct {
+	mu        sync.Mutex
+	now, peak int
+}
+
+func (g *gauge) enter() (leave func()) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.now++
+	g.peak = max(g.peak, g.now)
+	return func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		g.now--
+	}
+}
+
+func newGate(t testing.TB, config guard.GateConfig) *guard.Gate {
+	t.Helper()
+	gate, err := guard.NewGate(config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return gate
+}
+
+func wantIdle(t testing.TB, g *guard.Guard) {
+	t.Helper()
+	if stats := g.Stats(); stats.InFlight != 0 || stats.Queued != 0 {
+		t.Fatalf("%d still in flight and %d queued", stats.InFlight, stats.Queued)
+	}
+}
+
+func retryAfter(err error) time.Duration {
+	if e, ok := errors.AsType[*guard.Error](err); ok {
+		return e.RetryAfter
+	}
+	return 0
 }

@@ -54,6 +54,8 @@ type Error struct {
 	Dependency string        // the guard's name; empty outside a guard
 	RetryAfter time.Duration // when another try may succeed; zero if unknown
 	Err        error         // the cause; may be nil
+
+	from *Permit // the attempt that it ended or refused
 }
 
 func (e *Error) Error() string {

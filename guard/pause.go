@@ -48,17 +48,21 @@ func (p *Permit) tookLocked(now time.Duration) time.Duration {
 // timeSpent is a stopwatch's reading.
 type timeSpent struct {
 	took    time.Duration
-	stretch time.Duration // since the last pause; zero during one
-	paused  bool
+	chance  time.Duration // the part of took that a timeout can be blamed on
 	stalled bool
 }
 
 func (p *Permit) spent(now time.Duration) timeSpent {
 	p.ctx.mu.Lock()
 	defer p.ctx.mu.Unlock()
-	spent := timeSpent{took: p.tookLocked(now), paused: p.clock.pauses > 0, stalled: p.clock.stalled}
-	if !spent.paused {
-		spent.stretch = now - p.clock.resumed
+	spent := timeSpent{took: p.tookLocked(now), stalled: p.clock.stalled}
+	switch {
+	case p.clock.pauses > 0:
+	case p.streaming || spent.took < (now-p.start)/2:
+		// Our side used most of the time, so only this stretch can be too slow.
+		spent.chance = now - p.clock.resumed
+	default:
+		spent.chance = spent.took
 	}
 	return spent
 }

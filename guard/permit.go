@@ -18,7 +18,7 @@ type Permit struct {
 
 	number      int
 	ticket      ticket
-	round       uint32
+	era         uint32
 	idempotent  bool
 	unusual     bool // it has a timeout of its own
 	streaming   bool
@@ -81,20 +81,6 @@ func (p *Permit) Release(err error) error {
 	return v.err
 }
 
-// run calls open, and releases the permit if that panics. A panic is our bug,
-// so it says nothing about the dependency.
-func (p *Permit) run(open func(*Permit) error) error {
-	returned := false
-	defer func() {
-		if !returned {
-			p.finish(&verdict{outcome: Canceled}, p.guard.gate.now())
-		}
-	}()
-	err := open(p)
-	returned = true
-	return err
-}
-
 func (p *Permit) finish(v *verdict, now time.Duration) {
 	if p.released.Swap(true) {
 		return
@@ -141,7 +127,7 @@ func (g *Guard) learnLocked(p *Permit, v *verdict, now time.Duration) {
 		g.breaker.giveBack(p.ticket)
 	}
 	if !g.config.FixedLimit {
-		g.adaptive.observe(sample{round: p.round, evidence: v.evidence, took: v.took, allowed: p.allowed, unusual: p.unusual}, now)
+		g.adaptive.observe(sample{era: p.era, evidence: v.evidence, took: v.took, allowed: p.allowed, unusual: p.unusual}, now)
 	}
 }
 

@@ -6,6 +6,9 @@ import (
 	"time"
 )
 
+// standingRefusals is how many calls a queue turns away before it is standing.
+const standingRefusals = 16
+
 // scheduler decides which class gets a slot. After each of its methods, no
 // class that has a waiter may take one. The owner locks around it.
 type scheduler struct {
@@ -30,6 +33,7 @@ type class struct {
 
 	queue       list[waiter]
 	queuedSince time.Duration // when the queue was last empty
+	turnedAway  int           // since then
 
 	granted, refused uint64
 	longestWait      recentMax
@@ -43,7 +47,7 @@ type waiter struct {
 }
 
 func newScheduler(config GateConfig) scheduler {
-	s := scheduler{reserveBasis: config.MaxInFlight, standingAfter: config.MaxWait}
+	s := scheduler{reserveBasis: config.MaxInFlight, standingAfter: config.MaxWait / 2}
 	for name, classConfig := range config.Classes {
 		s.classes = append(s.classes, &class{name: name, config: classConfig})
 	}
@@ -160,16 +164,16 @@ func (s *scheduler) next() *class {
 	return cmp.Or(owed, highest)
 }
 
-// standing reports whether the class's queue has not emptied for so long that
-// it is overload, not a burst. Serving its oldest call would then make every
-// call wait as long as it may, so the newest goes first.
+// standing reports whether the class's queue has been turning calls away
+// without emptying: overload, not a burst. Serving its oldest call would then
+// make every call wait as long as it may, so the newest goes first.
 func (s *scheduler) standing(c *class, now time.Duration) bool {
-	return c.queue.len > 0 && now-c.queuedSince >= s.standingAfter
+	return c.queue.len > 0 && c.turnedAway >= standingRefusals && now-c.queuedSince >= s.standingAfter
 }
 
 func (s *scheduler) enqueue(c *class, now time.Duration) *node[waiter] {
 	if c.queue.len == 0 {
-		c.queuedSince = now
+		c.queuedSince, c.turnedAway = now, 0
 	}
 	w := &node[waiter]{value: waiter{since: now, woken: make(chan struct{})}}
 	c.queue.push(w)

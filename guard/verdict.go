@@ -85,18 +85,16 @@ func (p *Permit) judge(err error, now time.Duration) verdict {
 	case DependencyBusy:
 		v.evidence = saidBusy
 	case BudgetExhausted:
-		if !spent.paused && !p.streaming {
-			v.evidence = cutShort
-		}
+		v.evidence, v.took = cutShort, spent.chance
 	}
 	return v
 }
 
-// classify names err as this guard's. own is false if it comes from another
-// guard, called inside this one: that is another dependency's affair.
+// classify names err as this guard's. own is false if it comes from a guarded
+// call inside this one, which has been counted where it belongs.
 func (p *Permit) classify(err error) (e *Error, own bool) {
 	config := &p.guard.config
-	e = &Error{Dependency: config.Name, Err: err}
+	e = &Error{Dependency: config.Name, Err: err, from: p}
 	marked, ok := errors.AsType[*Error](err)
 	if !ok {
 		if config.Classify != nil {
@@ -111,7 +109,7 @@ func (p *Permit) classify(err error) (e *Error, own bool) {
 	if e.Outcome == OK || e.Outcome >= NumOutcomes {
 		e.Outcome = DependencyFailed
 	}
-	own = marked.Dependency == "" || marked.Dependency == config.Name
+	own = marked.from == nil || marked.from == p
 	if direct, ok := err.(*Error); ok && own { //nolint:errorlint // only an outermost mark can be dropped without losing text
 		e.Err = direct.Err
 	}
@@ -148,12 +146,7 @@ func (p *Permit) blameContext(e *Error, spent timeSpent, now time.Duration) bool
 	p.guard.gate.mu.Lock()
 	p99 := p.guard.usual.p99
 	p.guard.gate.mu.Unlock()
-	chance := spent.took
-	if p.streaming || spent.took < elapsed/2 {
-		// Our side used most of the time, so only the last stretch can be the dependency's fault.
-		chance = spent.stretch
-	}
-	if !spent.paused && p.fairChance(chance, p99) {
+	if p.fairChance(spent.chance, p99) {
 		e.Outcome = Timeout
 	} else {
 		e.Outcome = BudgetExhausted
@@ -164,5 +157,5 @@ func (p *Permit) blameContext(e *Error, spent timeSpent, now time.Duration) bool
 // fairChance reports whether the dependency should have answered within took:
 // its timeout, less a tenth for pauses, or twice its p99 when last healthy.
 func (p *Permit) fairChance(took, p99 time.Duration) bool {
-	return took >= p.timeout-p.timeout/10 || !p.unusual && p99 > 0 && took >= 2*p99
+	return took >= p.timeout-p.timeout/10 || !p.unusual && p99 > 0 && took >= max(2*p99, p.guard.config.MinBudget)
 }
