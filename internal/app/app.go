@@ -168,6 +168,7 @@ func (a *App) openData(ctx context.Context) error {
 	a.onClose(a.db.Close)
 	for _, pool := range a.db.Pools() {
 		a.guards.Add(pool.Guard)
+		a.guards.Metrics.AddDB(pool.Guard.Name(), pool.SQL)
 	}
 	return nil
 }

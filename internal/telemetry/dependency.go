@@ -42,15 +42,6 @@ type Latency struct {
 	P99 float64 `json:"p99_ms"`
 }
 
-// Dependencies returns every guard's state.
-func (g *Guards) Dependencies() []Dependency {
-	var all []Dependency
-	for _, one := range g.All() {
-		all = append(all, describe(one))
-	}
-	return all
-}
-
 func describe(g *guard.Guard) Dependency {
 	s := g.Stats()
 	d := Dependency{
