@@ -1,0 +1,310 @@
+package guardredis_test
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/weirproject/weir/guard"
+	"github.com/weirproject/weir/guard/guardredis"
+	"github.com/weirproject/weir/internal/testbed"
+)
+
+// newGuard gives a generous timeout unless config sets one.
+func newGuard(t testing.TB, config guard.Config) *guard.Guard {
+	t.Helper()
+	if config.Timeout == 0 {
+		config.Timeout = time.Minute
+	}
+	g, err := guard.New(config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return g
+}
+
+func wantOutcome(t *testing.T, err error, want guard.Outcome) {
+	t.Helper()
+	if got := guard.OutcomeOf(err); got != want {
+		t.Errorf("outcome = %v (%v), want %v", got, err, want)
+	}
+}
+
+// deployment is one server, or a cluster of two.
+type deployment struct {
+	servers []*testbed.Redis
+	plain   redis.UniversalClient
+	// dropReplies has the guarded client's connections end after each write.
+	dropReplies atomic.Bool
+}
+
+func (d *deployment) options() *redis.UniversalOptions {
+	options := new(redis.UniversalOptions)
+	for _, server := range d.servers {
+		options.Addrs = append(options.Addrs, server.Addr)
+	}
+	return options
+}
+
+func (d *deployment) open(t testing.TB, config guard.Config) (redis.UniversalClient, *guard.Guard) {
+	g, options := newGuard(t, config), d.options()
+	options.ClientName = "test"
+	options.OnConnect = func(ctx context.Context, conn *redis.Conn) error { return conn.Echo(ctx, "hello").Err() }
+	options.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, addr)
+		if err != nil {
+			return nil, err
+		}
+		return &droppingConn{TCPConn: conn.(*net.TCPConn), drop: &d.dropReplies}, nil
+	}
+	client := guardredis.NewUniversalClient(g, options)
+	t.Cleanup(func() { _ = client.Close() })
+	return client, g
+}
+
+// droppingConn ends once the server has run an INCR, losing its reply.
+type droppingConn struct {
+	*net.TCPConn
+	drop          *atomic.Bool
+	doomed, ended atomic.Bool
+}
+
+func (c *droppingConn) Write(p []byte) (int, error) {
+	if c.drop.Load() && strings.Contains(string(p), "incr") {
+		c.doomed.Store(true)
+	}
+	return c.TCPConn.Write(p)
+}
+
+func (c *droppingConn) Read(p []byte) (int, error) {
+	if c.ended.Load() {
+		return 0, io.EOF
+	}
+	n, err := c.TCPConn.Read(p)
+	if c.doomed.Load() && err == nil {
+		c.ended.Store(true)
+		return 0, io.EOF
+	}
+	return n, err
+}
+
+func single(t testing.TB) *deployment {
+	d := &deployment{servers: []*testbed.Redis{testbed.StartRedis(t)}}
+	d.plain = redis.NewUniversalClient(d.options())
+	t.Cleanup(func() { _ = d.plain.Close() })
+	return d
+}
+
+func cluster(t *testing.T) *deployment {
+	d, ctx := new(deployment), t.Context()
+	var nodes []*redis.Client
+	var meet []any
+	for i := range 2 {
+		bus := strconv.Itoa(testbed.FreePort(t))
+		server := testbed.StartRedis(t, "--cluster-enabled", "yes", "--cluster-port", bus)
+		node := redis.NewClient(&redis.Options{Addr: server.Addr})
+		defer node.Close()
+		err := errors.Join(node.ClusterAddSlotsRange(ctx, i*8192, i*8192+8191).Err(), node.Do(ctx, "cluster", "set-config-epoch", i+1).Err())
+		if meet != nil {
+			err = errors.Join(err, node.Do(ctx, meet...).Err())
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+		host, port, _ := net.SplitHostPort(server.Addr)
+		meet = []any{"cluster", "meet", host, port, bus}
+		d.servers, nodes = append(d.servers, server), append(nodes, node)
+	}
+	for _, node := range nodes {
+		testbed.Eventually(t, "the cluster forms", func() bool { return strings.Contains(node.ClusterInfo(ctx).Val(), "cluster_state:ok") })
+	}
+	d.plain = redis.NewUniversalClient(d.options())
+	t.Cleanup(func() { _ = d.plain.Close() })
+	return d
+}
+
+// TestClients shares its servers, since a cluster takes seconds to form.
+func TestClients(t *testing.T) {
+	for name, d := range map[string]*deployment{"single": single(t), "cluster": cluster(t)} {
+		for _, c := range []struct {
+			name string
+			test func(*testing.T, *deployment)
+		}{
+			{"answers are declined", testAnswers},
+			{"a pipeline is one call", testPipelines},
+			{"watch is guarded", testWatch},
+			{"waiting is left unguarded", testWaiting},
+			{"only the guard retries", testRetries},
+			{"the deadline holds", testDeadline},
+			{"a dead server opens the breaker", testDeadServer},
+		} {
+			t.Run(name+"/"+c.name, func(t *testing.T) { c.test(t, d) })
+		}
+	}
+}
+
+func testAnswers(t *testing.T, d *deployment) {
+	// With one slot, set-up commands that asked for another would be refused.
+	client, g := d.open(t, guard.Config{MaxInFlight: 1, MaxWait: -1})
+	ctx := t.Context()
+	wantOutcome(t, client.Set(ctx, "text", "x", 0).Err(), guard.OK)
+	for i := range 60 {
+		err := client.Get(ctx, "missing"+strconv.Itoa(i)).Err()
+		if err != redis.Nil { //nolint:errorlint // programs compare it
+			t.Fatalf("a miss = %v", err)
+		}
+		wantOutcome(t, guardredis.Classify(err), guard.Declined)
+
+		err = client.LPush(ctx, "text", 1).Err()
+		wantOutcome(t, err, guard.Declined)
+		if _, ok := err.(redis.Error); !ok || !strings.HasPrefix(err.Error(), "WRONGTYPE") { //nolint:errorlint // as programs do
+			t.Fatalf("the server's error became %T %v", err, err)
+		}
+	}
+	if n, err := redis.NewScript("return 7").Run(ctx, client, []string{"text"}).Int(); n != 7 {
+		t.Errorf("a script not yet loaded gave %d, %v", n, err)
+	}
+	wantOutcome(t, client.Set(ctx, "text", struct{}{}, 0).Err(), guard.Invalid)
+	if stats := g.Stats(); stats.BreakerChanges != 0 || stats.Outcomes[guard.Declined] != 121 {
+		t.Errorf("%d breaker changes, outcomes %v", stats.BreakerChanges, stats.Outcomes)
+	}
+	if stats := guardredis.Stats(client); stats.Size != 17 || stats.Uses < 120 || stats.Opened > 8 {
+		t.Errorf("pool = %+v", stats)
+	}
+}
+
+func testPipelines(t *testing.T, d *deployment) {
+	client, g := d.open(t, guard.Config{MaxInFlight: 1, MaxWait: -1})
+	ctx := t.Context()
+	fill := func(pipe redis.Pipeliner) error {
+		pipe.Get(ctx, "{p}missing")
+		pipe.Set(ctx, "{p}a", 1, 0)
+		pipe.LPush(ctx, "{p}a", 1)
+		return nil
+	}
+	for _, run := range []func(context.Context, func(redis.Pipeliner) error) ([]redis.Cmder, error){client.Pipelined, client.TxPipelined} {
+		before := g.Stats().Outcomes[guard.Declined]
+		cmds, err := run(ctx, fill)
+		if !errors.Is(err, redis.Nil) || !errors.Is(cmds[0].Err(), redis.Nil) || cmds[1].Err() != nil || g.Stats().Outcomes[guard.Declined] != before+1 {
+			t.Errorf("pipeline = %v, %v; outcomes %v", cmds, err, g.Stats().Outcomes)
+		}
+		wantOutcome(t, cmds[2].Err(), guard.Declined)
+
+		g.Switch().Set(false)
+		cmds, err = run(ctx, fill)
+		g.Switch().Set(true)
+		wantOutcome(t, err, guard.SwitchedOff)
+		for _, cmd := range cmds {
+			wantOutcome(t, cmd.Err(), guard.SwitchedOff)
+		}
+	}
+}
+
+func testWatch(t *testing.T, d *deployment) {
+	client, g := d.open(t, guard.Config{MaxInFlight: 1, MaxWait: -1})
+	ctx := t.Context()
+	err := client.Watch(ctx, func(tx *redis.Tx) error {
+		d.plain.Set(ctx, "watched", "theirs", 0)
+		_, err := tx.TxPipelined(ctx, func(pipe redis.Pipeliner) error { return pipe.Set(ctx, "watched", "ours", 0).Err() })
+		return err
+	}, "watched")
+	if err != redis.TxFailedErr || g.Stats().Outcomes[guard.Declined] != 1 { //nolint:errorlint // programs compare it
+		t.Errorf("Watch = %v; outcomes %v", err, g.Stats().Outcomes)
+	}
+}
+
+func testWaiting(t *testing.T, d *deployment) {
+	client, g := d.open(t, guard.Config{})
+	ctx := t.Context()
+	g.ForceBreaker(guard.ForcedOpen)
+
+	sub := client.Subscribe(ctx, "news")
+	defer sub.Close()
+	if _, err := sub.Receive(ctx); err != nil {
+		t.Errorf("subscribe: %v", err)
+	}
+	d.plain.RPush(ctx, "jobs", "a")
+	wantOutcome(t, client.BLPop(ctx, time.Second, "jobs").Err(), guard.OK)
+	read := &redis.XReadArgs{Streams: []string{"block", "0"}, Block: time.Millisecond}
+	if err := client.XRead(ctx, read).Err(); !errors.Is(err, redis.Nil) {
+		t.Errorf("a blocking XREAD = %v", err)
+	}
+	read.Block = -1
+	wantOutcome(t, client.XRead(ctx, read).Err(), guard.DependencyUnavailable)
+	wantOutcome(t, client.Set(guardredis.Unguarded(ctx), "k", 1, 0).Err(), guard.OK)
+}
+
+func testRetries(t *testing.T, d *deployment) {
+	d.dropReplies.Store(true)
+	defer d.dropReplies.Store(false)
+	for name, incr := range map[string]func(context.Context, redis.UniversalClient, string) error{
+		"command": func(ctx context.Context, client redis.UniversalClient, key string) error {
+			return client.Incr(ctx, key).Err()
+		},
+		"pipeline": func(ctx context.Context, client redis.UniversalClient, key string) error {
+			_, err := client.Pipelined(ctx, func(pipe redis.Pipeliner) error { return pipe.Incr(ctx, key).Err() })
+			return err
+		},
+		"transaction": func(ctx context.Context, client redis.UniversalClient, key string) error {
+			_, err := client.TxPipelined(ctx, func(pipe redis.Pipeliner) error { return pipe.Incr(ctx, key).Err() })
+			return err
+		},
+	} {
+		client, _ := d.open(t, guard.Config{Retry: guard.RetryConfig{Attempts: 2}})
+		for want, ctx := range map[string]context.Context{"1": t.Context(), "2": guard.Idempotent(t.Context())} {
+			wantOutcome(t, incr(ctx, client, name+want), guard.DependencyFailed)
+			if got := d.plain.Get(t.Context(), name+want).Val(); got != want {
+				t.Errorf("the %s ran %s times, want %s", name, got, want)
+			}
+		}
+	}
+}
+
+func testDeadline(t *testing.T, d *deployment) {
+	client, g := d.open(t, guard.Config{Timeout: 100 * time.Millisecond})
+	ctx := t.Context()
+	wantOutcome(t, client.Set(guard.WithTimeout(ctx, time.Minute), "k", 1, 0).Err(), guard.OK)
+	defer d.freeze()()
+
+	start := time.Now()
+	wantOutcome(t, client.Get(ctx, "k").Err(), guard.Timeout)
+	_, err := client.Pipelined(ctx, func(pipe redis.Pipeliner) error { return pipe.Get(ctx, "k").Err() })
+	wantOutcome(t, err, guard.Timeout)
+	if took := time.Since(start); took > 4*time.Second || g.Stats().InFlight != 0 {
+		t.Errorf("took %v, with %d slots still in use", took, g.Stats().InFlight)
+	}
+}
+
+// freeze stops the servers' processes, and returns what lets them go on.
+func (d *deployment) freeze() (thaw func()) {
+	signal := func(signal syscall.Signal) {
+		for _, server := range d.servers {
+			server.Signal(signal)
+		}
+	}
+	signal(syscall.SIGSTOP)
+	return func() { signal(syscall.SIGCONT) }
+}
+
+func testDeadServer(t *testing.T, d *deployment) {
+	client, g := d.open(t, guard.Config{Breaker: guard.BreakerConfig{MinCalls: 5, ProbeInterval: time.Hour}})
+	wantOutcome(t, client.Set(t.Context(), "k", 1, 0).Err(), guard.OK)
+	for _, server := range d.servers {
+		server.Kill()
+	}
+	for range 4 {
+		wantOutcome(t, client.Get(t.Context(), "k").Err(), guard.ConnectFailed)
+	}
+	if state := g.Stats().Breaker; state != guard.Open {
+		t.Errorf("the breaker is %v", state)
+	}
+}
