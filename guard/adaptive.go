@@ -57,6 +57,10 @@ type sample struct {
 	unusual       bool
 }
 
+// leastLimit is as low as a guard goes by itself. With a single slot, one long
+// batch call would shut online calls out, and nothing would raise the limit.
+func leastLimit(ceiling int) int { return min(2, ceiling) }
+
 func newAdaptiveLimit(ceiling int) adaptiveLimit {
 	return adaptiveLimit{limit: ceiling, ceiling: ceiling}
 }
@@ -79,7 +83,7 @@ func (a *adaptiveLimit) observe(s sample, now time.Duration) {
 	if s.evidence == saidBusy {
 		// A 429 may be about one user or one key, so it cannot take the limit
 		// below a quarter: that would let one user shut out the rest.
-		if a.limit > max(1, a.ceiling/4) {
+		if a.limit > max(leastLimit(a.ceiling), a.ceiling/4) {
 			a.limit--
 		}
 		a.cautiousUntil = now + busyCaution
@@ -154,7 +158,7 @@ func (a *adaptiveLimit) inUse() int {
 }
 
 func (a *adaptiveLimit) cutTo(limit int) {
-	a.limit = max(1, limit)
+	a.limit = max(leastLimit(a.ceiling), limit)
 	a.era++
 }
 

@@ -27,7 +27,7 @@ func TestSteadyTimeoutsOnlyLowerTheLimit(t *testing.T) {
 				last = limit
 			}
 		})
-		if last != 1 {
+		if last != 2 {
 			t.Errorf("the limit ended at %d", last)
 		}
 

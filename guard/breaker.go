@@ -213,7 +213,7 @@ func (b *breaker) slots(ceiling int) int {
 	if b.state != Recovering {
 		return ceiling
 	}
-	return max(1, ceiling>>b.stepsLeft)
+	return max(leastLimit(ceiling), ceiling>>b.stepsLeft)
 }
 
 func (b *breaker) setForce(force Force, now time.Duration) {

@@ -321,3 +321,15 @@ func TestAnObserverMayCallIntoTheGuard(t *testing.T) {
 		t.Errorf("changes %q", changes)
 	}
 }
+
+func TestALongBatchCallDoesNotShutOutOnlineCallsDuringRecovery(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g := newGuard(t, guard.Config{MaxInFlight: 8})
+		trip(t, g)
+		wantOutcome(t, g.Do(t.Context(), returns(nil)), guard.OK)
+		batch := guard.WithTimeout(guard.WithClass(t.Context(), guard.Batch), time.Hour)
+		acquire(batch, t, g)
+		wantOutcome(t, g.Do(batch, returns(nil)), guard.DependencyBusy)
+		wantOutcome(t, g.Do(t.Context(), returns(nil)), guard.OK)
+	})
+}
