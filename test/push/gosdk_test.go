@@ -1,6 +1,7 @@
 package push_test
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"strings"
@@ -17,7 +18,8 @@ import (
 
 // sdk returns an unmodified centrifuge-go client that has yet to connect.
 func sdk(t *testing.T, url string, format wire.Format, cfg centrifuge.Config) *centrifuge.Client {
-	cfg.ReadTimeout, cfg.WriteTimeout, cfg.HandshakeTimeout, cfg.MaxServerPingDelay = testbed.Patience, testbed.Patience, testbed.Patience, testbed.Patience
+	cfg.ReadTimeout = cmp.Or(cfg.ReadTimeout, testbed.Patience)
+	cfg.WriteTimeout, cfg.HandshakeTimeout, cfg.MaxServerPingDelay = testbed.Patience, testbed.Patience, testbed.Patience
 	cfg.MinReconnectDelay, cfg.MaxReconnectDelay = 10*time.Millisecond, 100*time.Millisecond
 	newClient := centrifuge.NewJsonClient
 	if format == wire.Protobuf {

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/http"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -140,7 +141,7 @@ func (s *server) publishRange(channel string, first, last, padding int) {
 func (s *server) batch(commands []string) {
 	s.t.Helper()
 	answer := s.Call(http.MethodPost, "/api/batch", `{"commands":[`+strings.Join(commands, ",")+`]}`)
-	if answer.Status != http.StatusOK || strings.Contains(answer.Body, `"error"`) {
+	if failed(answer) {
 		s.t.Fatalf("batch: %d %.300s", answer.Status, answer.Body)
 	}
 }
@@ -303,4 +304,19 @@ func equal[T comparable](t *testing.T, what string, got, want T) {
 	if got != want {
 		t.Errorf("%s: got %v, want %v", what, got, want)
 	}
+}
+
+func quote(text string) []byte {
+	quoted, _ := json.Marshal(text) // a string cannot fail
+	return quoted
+}
+
+func failed(answer testbed.Answer) bool {
+	return answer.Status != http.StatusOK || strings.Contains(answer.Body, `"error"`)
+}
+
+func (s *server) pausedDuring(f func()) {
+	s.Signal(syscall.SIGSTOP)
+	defer s.Signal(syscall.SIGCONT)
+	f()
 }

@@ -50,7 +50,7 @@ func (in *Inbox) Run(ctx context.Context) {
 		}
 	})
 	between := min(max(in.options.ShortestAge/10, time.Second), time.Hour)
-	for wait := min(between, time.Minute); rest(ctx, wait); wait = between {
+	for wait := time.Second; rest(ctx, wait); wait = between {
 		in.sweep(ctx)
 	}
 }

@@ -53,7 +53,7 @@ func (c *Conn) Offer(batch ...*Message) bool {
 
 func (c *Conn) continuesBatchLocked(m *Message) bool {
 	n := len(c.messages)
-	return n > 0 && !m.born.IsZero() && c.messages[n-1].born.Equal(m.born) && !c.server.short()
+	return n > 0 && !m.born.IsZero() && c.messages[n-1].born.Equal(m.born) && !c.starvedLocked()
 }
 
 // OfferStored queues a message that can be read again later, or reports that
@@ -94,15 +94,14 @@ func (c *Conn) Replace(m *Message) bool {
 func (c *Conn) Room() int {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	room := c.server.cfg.QueueBytes/2 - int(c.bytes)
-	if room <= 0 || c.server.short() {
+	half := c.server.cfg.QueueBytes / 2
+	if int(c.bytes) >= half {
 		c.flushLocked()
-		if c.blocked {
-			return 0
-		}
-		room = c.server.cfg.QueueBytes/2 - int(c.bytes)
 	}
-	return max(room, 0)
+	if c.starvedLocked() {
+		return 0
+	}
+	return max(0, half-int(c.bytes))
 }
 
 // Backlog returns what waits in the queue, and whether the socket is full.
@@ -131,26 +130,27 @@ func (c *Conn) Uncork() {
 // makeRoomLocked reports whether m fits in one of so many shares of the queue.
 // It flushes before it says no: a queue may be full only for want of a flusher.
 func (c *Conn) makeRoomLocked(m *Message, shares int) bool {
-	if len(c.messages) == 0 || c.fitsLocked(m, shares) && !c.server.short() {
-		return true
+	if !c.fitsLocked(m, shares) {
+		c.flushLocked()
 	}
-	c.flushLocked()
-	return len(c.messages) == 0 || c.fitsLocked(m, shares) && (!c.blocked || !c.server.short())
+	return c.fitsLocked(m, shares) && !c.starvedLocked()
 }
 
 func (c *Conn) fitsLocked(m *Message, shares int) bool {
 	cfg := &c.server.cfg
-	return (int(c.bytes)+len(m.payload))*shares <= cfg.QueueBytes && (len(c.messages)+1)*shares <= cfg.QueueMessages
+	return len(c.messages) == 0 || (int(c.bytes)+len(m.payload))*shares <= cfg.QueueBytes && (len(c.messages)+1)*shares <= cfg.QueueMessages
 }
 
-// short reports whether all queues together near their bound. From there on a
-// connection that cannot be flushed counts as full.
-func (s *Server) short() bool { return s.queued.Load() > s.cfg.TotalBytes/4*3 }
+// starvedLocked keeps the last quarter of all queues' memory for the clients
+// that read: there, one whose socket is full counts as full.
+func (c *Conn) starvedLocked() bool {
+	return c.blocked && c.server.queued.Load() > c.server.cfg.TotalBytes/4*3
+}
 
-// shedLocked follows a push. When memory is short it writes what it can now, and
-// gives up a connection that would keep the queues past their bound.
+// shedLocked follows a push. In the last eighth of the memory it writes without
+// waiting for a flusher, and past the end it gives up a connection that cannot.
 func (c *Conn) shedLocked() {
-	if c.server.short() {
+	if c.server.queued.Load() > c.server.cfg.TotalBytes/8*7 {
 		c.flushLocked()
 		c.abortIfOverLocked()
 	}

@@ -1,0 +1,244 @@
+package push_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/centrifugal/centrifuge-go"
+	"github.com/centrifugal/protocol"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/weirproject/weir/internal/push/pushtest"
+	"github.com/weirproject/weir/internal/push/wire"
+	"github.com/weirproject/weir/internal/testbed"
+)
+
+// crowd connects n users, named by their number, each to one channel unless that is empty.
+func (s *server) crowd(n int, each func(i int) (pushtest.Options, string)) []*client {
+	s.t.Helper()
+	clients := make([]*client, n)
+	s.t.Cleanup(func() {
+		for _, c := range clients {
+			if c != nil {
+				c.Close()
+			}
+		}
+	})
+	var dialing errgroup.Group
+	dialing.SetLimit(32)
+	for i := range clients {
+		dialing.Go(func() error {
+			options, channel := each(i)
+			options.Patience = testbed.Patience
+			c, err := pushtest.Dial(s.Push, options)
+			if err != nil {
+				return err
+			}
+			clients[i] = &client{c, s.t}
+			if _, err = c.Connect(token(fmt.Sprint(i))); err == nil && channel != "" {
+				_, err = c.Subscribe(&protocol.SubscribeRequest{Channel: channel})
+			}
+			return err
+		})
+	}
+	must(s.t, dialing.Wait())
+	return clients
+}
+
+// follower is an SDK client whose network can be pulled from under it.
+type follower struct {
+	mu     sync.Mutex
+	socket net.Conn
+	got    []string // the payloads, in the order they came
+	faults []string
+}
+
+func (f *follower) dial(ctx context.Context, network, addr string) (net.Conn, error) {
+	socket, err := new(net.Dialer).DialContext(ctx, network, addr)
+	if err == nil {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.socket = socket
+	}
+	return socket, err
+}
+
+func (f *follower) drop() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.socket.Close()
+}
+
+func (f *follower) take(p centrifuge.Publication) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.got = append(f.got, string(p.Data)); p.Offset != uint64(len(f.got)) {
+		f.faults = append(f.faults, fmt.Sprintf("offset %d came as message %d", p.Offset, len(f.got)))
+	}
+}
+
+func (f *follower) seen() (got, faults []string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Clone(f.got), slices.Clone(f.faults)
+}
+
+// follow subscribes in either format, and by the client or by the server, as i has it.
+func (s *server) follow(i int, channel string) *follower {
+	f, subscribed := new(follower), make(chan bool, 1)
+	once := sync.OnceFunc(func() { subscribed <- true })
+	// The SDK notices a drop during its connect only by this timeout.
+	cfg := centrifuge.Config{Token: token(fmt.Sprint(i)), NetDialContext: f.dial, ReadTimeout: 2 * time.Second}
+	serverSide := i/2%2 == 1
+	if serverSide {
+		cfg.Token = token(fmt.Sprint(i), claims{"channels": []string{channel}})
+	}
+	c := sdk(s.t, s.url(), wire.Format(i%2), cfg)
+	if serverSide {
+		c.OnSubscribed(func(centrifuge.ServerSubscribedEvent) { once() })
+		c.OnPublication(func(e centrifuge.ServerPublicationEvent) { f.take(e.Publication) })
+	} else {
+		sub, err := c.NewSubscription(channel)
+		must(s.t, err)
+		sub.OnSubscribed(func(centrifuge.SubscribedEvent) { once() })
+		sub.OnPublication(func(e centrifuge.PublicationEvent) { f.take(e.Publication) })
+		must(s.t, sub.Subscribe())
+	}
+	must(s.t, c.Connect())
+	receive(s.t, subscribed)
+	return f
+}
+
+// publishUntilAcknowledged retries with one idempotency key, and returns the offset.
+func (s *server) publishUntilAcknowledged(ctx context.Context, channel, data string) (offset uint64, tries int) {
+	retry := time.NewTicker(5 * time.Millisecond)
+	defer retry.Stop()
+	for tries = 1; ; tries++ {
+		var reply struct{ Result published }
+		answer, err := s.Try(http.MethodPost, "/api/publish", fmt.Sprintf(`{"channel":%q,"data":%s,"idempotency_key":%q}`, channel, data, data))
+		if err == nil && json.Unmarshal([]byte(answer.Body), &reply) == nil && reply.Result.Offset != 0 {
+			return reply.Result.Offset, tries
+		}
+		select {
+		case <-retry.C:
+		case <-ctx.Done():
+			return 0, tries
+		}
+	}
+}
+
+func TestNoAcknowledgedMessageIsLostOrRepeatedAcrossKills(t *testing.T) {
+	const publishers, followers, kills, seed = 4, 8, 20, 2027
+	testbed.EachStore(t, func(t *testing.T, database string) {
+		s := startOn(t, database, "namespaces: {default: {subscribe: authenticated, retention: {count: 1000000}}}")
+		var audience []*follower
+		for i := range followers {
+			audience = append(audience, s.follow(i, "drill"))
+		}
+
+		var acknowledged sync.Map // offset → payload
+		var count, retried atomic.Int64
+		var stop atomic.Bool
+		var publishing sync.WaitGroup
+		for p := range publishers {
+			publishing.Go(func() {
+				for n := 0; !stop.Load() && t.Context().Err() == nil; n++ {
+					data := fmt.Sprintf("[%d,%d]", p, n)
+					offset, tries := s.publishUntilAcknowledged(t.Context(), "drill", data)
+					if other, taken := acknowledged.LoadOrStore(offset, data); taken && offset != 0 {
+						t.Errorf("%s and %s both got offset %d", data, other, offset)
+					}
+					count.Add(1)
+					retried.Add(int64(min(tries-1, 1)))
+				}
+			})
+		}
+		t.Cleanup(publishing.Wait)
+		random := rand.New(rand.NewPCG(seed, seed))
+		progress := func() {
+			target := count.Load() + 1 + random.Int64N(testbed.Size[int64](40, 600))
+			testbed.Eventually(t, "more publishes", func() bool { return count.Load() >= target })
+		}
+		for range kills {
+			for range 3 {
+				progress()
+				audience[random.IntN(followers)].drop()
+			}
+			s.Restart()
+		}
+		stop.Store(true)
+		publishing.Wait()
+
+		total := int(count.Load())
+		equal(t, "the offset after the acknowledged ones", s.publish("drill", `"end"`).Offset, uint64(total+1))
+		for i, f := range audience {
+			testbed.Eventually(t, fmt.Sprint("follower ", i, " reaches the end"), func() bool { got, _ := f.seen(); return slices.Contains(got, `"end"`) })
+			got, faults := f.seen()
+			if len(faults) > 0 || len(got) != total+1 {
+				t.Fatalf("follower %d got %d of %d: %.300s", i, len(got), total+1, fmt.Sprint(faults))
+			}
+			for index, data := range got[:total] {
+				if want, _ := acknowledged.Load(uint64(index + 1)); want != data {
+					t.Fatalf("follower %d got %s at offset %d, which was acknowledged for %v", i, data, index+1, want)
+				}
+			}
+		}
+		t.Logf("%d messages, %d of them retried, reached %d followers across %d kills", total, retried.Load(), followers, kills)
+	})
+}
+
+func TestACrowdCatchesUpOnFewQueries(t *testing.T) {
+	const clients = 1000
+	stored := testbed.Size(200, 2000)
+	testbed.EachStore(t, func(t *testing.T, database string) {
+		s := startOn(t, database, openNamespaces)
+		s.publishRange("shared", 1, stored-1, 100)
+		epoch := s.publish("shared", numbered(stored, 0)).Epoch
+		var commands []string
+		for i := range clients * 3 {
+			commands = append(commands, fmt.Sprintf(`{"publish":{"channel":"own#%d","data":%s}}`, i%clients, numbered(i/clients+1, 0)))
+		}
+		s.batch(commands)
+		crowd := s.crowd(clients, func(i int) (pushtest.Options, string) { return pushtest.Options{Format: wire.Format(i % 2)}, "" })
+
+		for _, own := range []bool{false, true} {
+			before := s.Metric("weir_push_inbox_reads_total")
+			position := func(i int) (channel string, from, to int) {
+				if own {
+					return fmt.Sprintf("own#%d", i), 1, 3
+				}
+				return "shared", i * 7 % stored, stored
+			}
+			// The server is held still while the commands are sent, so it meets them all at once.
+			s.pausedDuring(func() {
+				for i, c := range crowd {
+					channel, from, _ := position(i)
+					must(t, c.Send(&protocol.Command{Id: 100, Subscribe: recovering(channel, uint64(from), epoch)}))
+				}
+			})
+			for i, c := range crowd {
+				if i%50 == 0 {
+					s.publish("meanwhile", "1")
+				}
+				reply, err := c.Next()
+				must(t, err)
+				_, from, to := position(i)
+				c.expectRange(from+1, to, reply.Subscribe.GetPublications()...)
+			}
+			queries := s.Metric("weir_push_inbox_reads_total") - before
+			t.Logf("own channels %v: %v queries for %d clients", own, queries, clients)
+			if queries > clients/2 {
+				t.Errorf("%v queries for %d clients", queries, clients)
+			}
+		}
+	})
+}
