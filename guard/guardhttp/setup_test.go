@@ -74,9 +74,11 @@ func (d *dependency) use(base http.RoundTripper) {
 // eachProtocol runs a test over HTTP/1.1, and over HTTP/2 with TLS.
 func eachProtocol(t *testing.T, test func(*testing.T, func(guard.Config, http.HandlerFunc) *dependency)) {
 	t.Run("http1", func(t *testing.T) {
+		t.Parallel()
 		test(t, func(c guard.Config, h http.HandlerFunc) *dependency { return serve(t, c, h) })
 	})
 	t.Run("http2", func(t *testing.T) {
+		t.Parallel()
 		test(t, func(c guard.Config, h http.HandlerFunc) *dependency { return serveH2(t, c, 0, h) })
 	})
 }

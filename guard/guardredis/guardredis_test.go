@@ -308,3 +308,27 @@ func testDeadServer(t *testing.T, d *deployment) {
 		t.Errorf("the breaker is %v", state)
 	}
 }
+
+// BenchmarkGet times a round trip under a plain timeout, and through the guard.
+func BenchmarkGet(b *testing.B) {
+	options := &redis.Options{Addr: testbed.StartRedis(b).Addr, ContextTimeoutEnabled: true}
+	run := func(client *redis.Client, timed bool) func(*testing.B) {
+		b.Cleanup(func() { _ = client.Close() })
+		client.Set(b.Context(), "k", "v", 0)
+		return func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				ctx, cancel := context.Background(), func() {}
+				if timed {
+					ctx, cancel = context.WithTimeout(ctx, time.Minute)
+				}
+				if value, err := client.Get(ctx, "k").Result(); value != "v" {
+					b.Fatal(value, err)
+				}
+				cancel()
+			}
+		}
+	}
+	b.Run("timeout", run(redis.NewClient(options), true))
+	b.Run("guarded", run(guardredis.NewClient(newGuard(b, guard.Config{}), options), false))
+}

@@ -150,7 +150,9 @@ func (s *session) abort(err error, cut bool) {
 	if s.openRows == 0 {
 		s.releaseLink()
 	}
-	_ = s.permit.Release(err) // the program has err already
+	if !s.borrowed {
+		_ = s.permit.Release(err) // the program has err already
+	}
 }
 
 func (s *session) releaseLink() {

@@ -56,14 +56,14 @@ func sqliteServer(t testing.TB) server {
 	}
 }
 
-// eachRemote runs a test on MariaDB and PostgreSQL.
+// eachRemote runs a test on MariaDB and PostgreSQL, side by side.
 func eachRemote(t *testing.T, test func(*testing.T, server)) {
-	t.Run("mysql", func(t *testing.T) { test(t, mysqlServer(t)) })
-	t.Run("postgres", func(t *testing.T) { test(t, postgresServer(t)) })
+	t.Run("mysql", func(t *testing.T) { t.Parallel(); test(t, mysqlServer(t)) })
+	t.Run("postgres", func(t *testing.T) { t.Parallel(); test(t, postgresServer(t)) })
 }
 
 func eachServer(t *testing.T, test func(*testing.T, server)) {
-	t.Run("sqlite", func(t *testing.T) { test(t, sqliteServer(t)) })
+	t.Run("sqlite", func(t *testing.T) { t.Parallel(); test(t, sqliteServer(t)) })
 	eachRemote(t, test)
 }
 

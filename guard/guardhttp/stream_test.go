@@ -1,0 +1,110 @@
+package guardhttp_test
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+	"testing/iotest"
+	"time"
+
+	"github.com/weirproject/weir/guard"
+	"github.com/weirproject/weir/guard/guardhttp"
+)
+
+// patience is the guard's timeout in the tests that must outlast it.
+const patience = 500 * time.Millisecond
+
+func echo(w http.ResponseWriter, r *http.Request) {
+	body, _ := io.ReadAll(r.Body)
+	_, _ = w.Write(body)
+}
+
+// late returns a body whose text arrives after a delay.
+func late(delay time.Duration, text string) io.Reader {
+	body, writer := io.Pipe()
+	time.AfterFunc(delay, func() {
+		_, _ = io.WriteString(writer, text)
+		_ = writer.Close()
+	})
+	return body
+}
+
+func TestStalledUploadEndsOnTimeAndBlamesNobody(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, serve serveFunc) {
+		d := serve(guard.Config{Timeout: patience}, echo)
+		never, _ := io.Pipe()
+		_, _, err := whole(d.send(t.Context(), http.MethodPost, "/", never))
+		wantOutcome(t, err, guard.BudgetExhausted)
+		d.wantNoBlame(t)
+	})
+}
+
+func TestBrokenUploadIsTheRequestsFault(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, serve serveFunc) {
+		d := serve(guard.Config{}, echo)
+		_, _, err := whole(d.send(t.Context(), http.MethodPost, "/", iotest.ErrReader(io.ErrUnexpectedEOF)))
+		wantOutcome(t, err, guard.Invalid)
+		_, _, err = whole(d.send(t.Context(), http.MethodPost, "/", http.MaxBytesReader(nil, io.NopCloser(strings.NewReader("too long")), 3)))
+		wantOutcome(t, err, guard.TooLarge)
+		d.wantNoBlame(t)
+	})
+}
+
+func TestSlowReaderBlamesNobody(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, serve serveFunc) {
+		d := serve(guard.Config{Timeout: patience}, func(w http.ResponseWriter, r *http.Request) {
+			flush(w, "first")
+			hang(w, r)
+		})
+		resp, err := d.send(t.Context(), http.MethodGet, "/", nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		<-time.After(patience) // the slow reader itself
+		_, _, err = whole(resp, nil)
+		wantOutcome(t, err, guard.BudgetExhausted)
+		d.wantNoBlame(t)
+	})
+}
+
+func TestStreamOutlivesTheTimeoutWhileOurSideIsSlow(t *testing.T) {
+	eachProtocol(t, func(t *testing.T, serve serveFunc) {
+		d := serve(guard.Config{Timeout: patience}, echo)
+		d.transport.MaxBodyBytes = 10
+		text := strings.Repeat("x", 1<<20)
+		resp, err := d.send(guard.Streaming(t.Context()), http.MethodPost, "/", late(patience+short, text))
+		if err != nil {
+			t.Fatal(err)
+		}
+		<-time.After(patience + short) // the slow reader itself
+		if _, body, err := whole(resp, nil); body != text {
+			t.Errorf("%d bytes, %v", len(body), err)
+		}
+		d.wantNoBlame(t)
+	})
+}
+
+func TestStreamIsBoundedByProgress(t *testing.T) {
+	d := serve(t, guard.Config{Timeout: patience}, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/events" {
+			flush(w, "first ")
+			<-time.After(patience + short)
+			flush(w, "second")
+		}
+		hang(w, r)
+	})
+	ctx := guard.Streaming(t.Context())
+	_, _, err := d.get(ctx, "/silent")
+	wantOutcome(t, err, guard.Timeout)
+	_, _, err = d.get(ctx, "/events")
+	wantOutcome(t, err, guard.Timeout)
+
+	d.transport.StreamIdle = 3 * patience
+	_, body, err := d.get(ctx, "/events")
+	if wantOutcome(t, err, guard.Timeout); body != "first second" || !errors.Is(err, guardhttp.ErrStalled) {
+		t.Errorf("body = %q, %v", body, err)
+	}
+	d.wantSlotsBack(t)
+}
