@@ -3,22 +3,12 @@ package outbox
 import (
 	"context"
 	"database/sql"
-	"fmt"
 	"slices"
-	"sync"
+	"strings"
 	"time"
 
 	"github.com/weirproject/weir/guard"
 	"github.com/weirproject/weir/internal/store"
-)
-
-const (
-	// recordDelay lets results share a commit. A kill -9 repeats the attempts
-	// that ended within it.
-	recordDelay    = 10 * time.Millisecond
-	maxRecordBatch = 512
-	// No attempt starts while this many results wait for SQL.
-	maxUnrecorded = 2048
 )
 
 // result is what became of a claimed delivery.
@@ -36,109 +26,77 @@ func givenBack(j *job) result {
 	return result{queueKey: j.queueKey, id: j.id, claim: j.lease.claim, due: j.due}
 }
 
-// recorder writes results to SQL in groups, and keeps them through an outage.
-type recorder struct {
-	s     *Service
-	added chan struct{}
-
-	flushing sync.Mutex
-	mu       sync.Mutex
-	results  []result
+// resultKind is what results share that can be written by one statement.
+type resultKind struct {
+	queueKey
+	state     state
+	attempted bool
+	outcome   guard.Outcome
+	status    int
 }
 
-func newRecorder(s *Service) *recorder { return &recorder{s: s, added: make(chan struct{}, 1)} }
-
-func (r *recorder) add(result result) {
-	r.mu.Lock()
-	r.results = append(r.results, result)
-	r.mu.Unlock()
-	r.wake()
-}
-
-func (r *recorder) wake() {
-	select {
-	case r.added <- struct{}{}:
-	default:
-	}
-}
-
-func (r *recorder) unrecorded() []result {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.results
-}
-
-func (r *recorder) full() bool { return len(r.unrecorded()) >= maxUnrecorded }
-
-func (r *recorder) run(ctx context.Context) {
-	for {
-		select {
-		case <-r.added:
-		case <-ctx.Done():
-		}
-		if !rest(ctx, recordDelay) {
-			return
-		}
-		if err := r.flush(ctx); err != nil {
-			r.s.warn("recording attempts", err)
-			rest(ctx, pollInterval)
-			r.wake()
-		}
-	}
-}
-
-// flush writes the results that are there when it starts.
-func (r *recorder) flush(ctx context.Context) error {
-	r.flushing.Lock()
-	defer r.flushing.Unlock()
-	for batch := range slices.Chunk(r.unrecorded(), maxRecordBatch) {
-		if err := r.s.db.Write(ctx, func(ctx context.Context, tx *store.Tx) error { return r.s.record(ctx, tx, batch) }); err != nil {
-			return fmt.Errorf("%d delivery attempts are not recorded, and may be made again: %w", len(r.unrecorded()), err)
-		}
-		r.mu.Lock()
-		r.results = r.results[len(batch):]
-		r.mu.Unlock()
-	}
-	return nil
+func (r result) kind() resultKind {
+	return resultKind{r.queueKey, r.state, !r.at.IsZero(), r.outcome, r.status}
 }
 
 // record changes nothing when it is repeated after a commit that was in doubt.
 func (s *Service) record(ctx context.Context, tx *store.Tx, results []result) error {
-	type success struct {
-		queueKey
-		status int
-	}
-	successes, changes := map[success][]id{}, tally{}
-	for _, r := range results {
-		if r.state == delivered {
-			kind := success{r.queueKey, r.status}
-			successes[kind] = append(successes[kind], r.id)
-			continue
+	changes := tally{}
+	for kind, same := range groupBy(results, result.kind) {
+		write := recordUndelivered
+		if kind.state == delivered {
+			write = recordDelivered
 		}
-		n, err := recordUndelivered(ctx, tx, r)
+		n, err := write(ctx, tx, kind, same)
 		if err != nil {
 			return err
 		}
-		changes.move(r.queueKey, waiting, r.state, n)
-	}
-	// A success stands whoever holds the claim by now.
-	statement := `UPDATE ` + usingID(tx.Dialect) + ` SET state = ?, due = NULL, claim = 0, attempts = attempts + 1, body = NULL,
-		last_at = ?, last_outcome = ?, last_status = ?, last_answer = NULL WHERE state = ? AND id IN`
-	for kind, ids := range successes {
-		n, err := execByID(ctx, tx, statement, ids, delivered, time.Now().UnixMilli(), guard.OK.String(), kind.status, waiting)
-		if err != nil {
-			return err
-		}
-		changes.move(kind.queueKey, waiting, delivered, n)
+		changes.move(kind.queueKey, waiting, kind.state, n)
 	}
 	return s.saveTally(ctx, tx, changes)
 }
 
-func recordUndelivered(ctx context.Context, tx *store.Tx, r result) (matched int64, err error) {
-	if r.at.IsZero() {
-		return tx.Exec(ctx, `UPDATE outbox_deliveries SET due = ?, claim = 0 WHERE id = ? AND claim = ?`, r.due, r.id, r.claim)
+const setAttempt = `attempts = attempts + 1, last_at = ?, last_outcome = ?, last_status = ?`
+
+// recordDelivered stands whoever holds the claim by now.
+func recordDelivered(ctx context.Context, tx *store.Tx, kind resultKind, results []result) (int64, error) {
+	ids := make([]id, len(results))
+	for i, r := range results {
+		ids[i] = r.id
 	}
-	return tx.Exec(ctx, `UPDATE outbox_deliveries SET state = ?, due = ?, claim = 0, attempts = attempts + 1,
-		last_at = ?, last_outcome = ?, last_status = ?, last_answer = ? WHERE id = ? AND claim = ?`,
-		r.state, sql.NullInt64{Int64: r.due, Valid: r.state == waiting}, r.at.UnixMilli(), r.outcome.String(), r.status, r.text, r.id, r.claim)
+	statement := `UPDATE ` + usingID(tx.Dialect) + ` SET state = ?, due = NULL, claim = 0, body = NULL, last_answer = NULL, ` + setAttempt + ` WHERE state = ? AND id IN`
+	return execByID(ctx, tx, statement, ids, delivered, results[0].at.UnixMilli(), kind.outcome.String(), kind.status, waiting)
+}
+
+// recordUndelivered touches only rows that still carry the result's claim.
+func recordUndelivered(ctx context.Context, tx *store.Tx, kind resultKind, results []result) (matched int64, err error) {
+	size := 1
+	if tx.Dialect == store.MySQL {
+		size = 100 // a round trip for each would fall behind a failing target
+	}
+	for chunk := range slices.Chunk(results, size) {
+		args := []any{kind.state}
+		eachOwn := func(value func(result) any) string {
+			for _, r := range chunk {
+				args = append(args, r.id, value(r))
+			}
+			return `CASE id` + strings.Repeat(` WHEN ? THEN ?`, len(chunk)) + ` END`
+		}
+		statement := `UPDATE ` + usingID(tx.Dialect) + ` SET state = ?, claim = 0, due = ` +
+			eachOwn(func(r result) any { return sql.NullInt64{Int64: r.due, Valid: kind.state == waiting} })
+		if kind.attempted {
+			args = append(args, chunk[0].at.UnixMilli(), kind.outcome.String(), kind.status)
+			statement += `, ` + setAttempt + `, last_answer = ` + eachOwn(func(r result) any { return r.text })
+		}
+		statement += ` WHERE claim = ` + eachOwn(func(r result) any { return r.claim }) + ` AND id IN (` + store.Placeholders(len(chunk)) + `)`
+		for _, r := range chunk {
+			args = append(args, r.id)
+		}
+		n, err := tx.Exec(ctx, statement, args...)
+		if err != nil {
+			return 0, err
+		}
+		matched += n
+	}
+	return matched, nil
 }

@@ -8,7 +8,6 @@ package outbox
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"sync"
@@ -76,7 +75,8 @@ func (s *Service) Run() {
 func (s *Service) Shutdown(ctx context.Context) error {
 	defer s.stop()
 	if cut := s.dispatcher.close(ctx); cut > 0 {
-		return fmt.Errorf("cut %d delivery attempts, which will be made again", cut)
+		slog.Warn("outbox: attempts were cut, and will be made again", "attempts", cut)
+		return ctx.Err()
 	}
 	return nil
 }
