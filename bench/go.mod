@@ -38,7 +38,6 @@ require (
 	github.com/beorn7/perks v1.0.1 // indirect
 	github.com/bits-and-blooms/bitset v1.24.4 // indirect
 	github.com/boyter/go-string v1.0.5 // indirect
-	github.com/centrifugal/centrifuge v0.40.1 // indirect
 	github.com/centrifugal/fdelta v0.0.3 // indirect
 	github.com/cespare/xxhash/v2 v2.3.0 // indirect
 	github.com/dustin/go-humanize v1.1.0 // indirect
@@ -92,6 +91,7 @@ require (
 )
 
 require (
+	github.com/centrifugal/centrifuge v0.40.1
 	github.com/failsafe-go/failsafe-go v0.9.8
 	github.com/weirproject/weir v0.0.0
 	golang.org/x/sys v0.51.0

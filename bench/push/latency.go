@@ -1,0 +1,5 @@
+package push
+
+import "github.com/weirproject/weir/bench/harness"
+
+func publishLatency(b *harness.B) {}

@@ -1,0 +1,89 @@
+package push
+
+import (
+	"context"
+	"io"
+	"net/http"
+	"runtime"
+	"runtime/debug"
+	"strings"
+
+	"github.com/centrifugal/centrifuge"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/weirproject/weir/internal/push/wire"
+)
+
+const library = "centrifuge"
+
+// serveLibrary runs the centrifuge library as its docs advise for many
+// connections, with the same authentication and JSON decoder as Weir. Its
+// arguments are the API's address, the clients' address, and for TLS two files.
+func serveLibrary(args []string) error {
+	node, err := centrifuge.New(centrifuge.Config{})
+	if err != nil {
+		return err
+	}
+	node.OnConnecting(func(_ context.Context, e centrifuge.ConnectEvent) (centrifuge.ConnectReply, error) {
+		var claims jwt.RegisteredClaims
+		if _, err := jwt.ParseWithClaims(e.Token, &claims, func(*jwt.Token) (any, error) { return []byte(secret), nil }); err != nil {
+			return centrifuge.ConnectReply{}, centrifuge.DisconnectInvalidToken
+		}
+		credentials := &centrifuge.Credentials{UserID: claims.Subject, ExpireAt: claims.ExpiresAt.Unix()}
+		return centrifuge.ConnectReply{Credentials: credentials, ClientSideRefresh: true, MaxMessagesInFrame: -1}, nil
+	})
+	node.OnConnect(func(client *centrifuge.Client) {
+		client.OnSubscribe(func(e centrifuge.SubscribeEvent, answer centrifuge.SubscribeCallback) {
+			if _, user, limited := strings.Cut(e.Channel, "#"); limited && user != client.UserID() {
+				answer(centrifuge.SubscribeReply{}, centrifuge.ErrorPermissionDenied)
+				return
+			}
+			answer(centrifuge.SubscribeReply{}, nil)
+		})
+	})
+	if err := node.Run(); err != nil {
+		return err
+	}
+
+	clients, api := http.NewServeMux(), http.NewServeMux()
+	clients.Handle(wire.Path, centrifuge.NewWebsocketHandler(node, centrifuge.WebsocketConfig{
+		ReadBufferSize: 512, UseWriteBufferPool: true, ProcessCommandsOffReadLoop: true,
+	}))
+	api.HandleFunc("POST /api/batch", func(w http.ResponseWriter, r *http.Request) { publishToLibrary(node, w, r) })
+	api.HandleFunc("POST /collect", func(http.ResponseWriter, *http.Request) { runtime.GC(); debug.FreeOSMemory() })
+	failed := make(chan error)
+	go func() {
+		if len(args) == 4 {
+			failed <- http.ListenAndServeTLS(args[1], args[2], args[3], clients)
+		}
+		failed <- http.ListenAndServe(args[1], clients)
+	}()
+	go func() { failed <- http.ListenAndServe(args[0], api) }()
+	return <-failed
+}
+
+func publishToLibrary(node *centrifuge.Node, w http.ResponseWriter, r *http.Request) {
+	var batch struct {
+		Commands []struct {
+			Publish struct {
+				Channel string         `json:"channel"`
+				Data    jsontext.Value `json:"data"`
+			} `json:"publish"`
+		} `json:"commands"`
+	}
+	body, err := io.ReadAll(r.Body)
+	if err == nil {
+		err = json.Unmarshal(body, &batch)
+	}
+	for i := 0; i < len(batch.Commands) && err == nil; i++ {
+		_, err = node.Publish(batch.Commands[i].Publish.Channel, batch.Commands[i].Publish.Data)
+	}
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	replies := strings.TrimSuffix(strings.Repeat(`{"publish":{}},`, len(batch.Commands)), ",")
+	_, _ = io.WriteString(w, `{"replies":[`+replies+`]}`) // the caller checks what it gets
+}
