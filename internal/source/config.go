@@ -31,9 +31,6 @@ const (
 	Redis    Kind = "redis"
 )
 
-// IsSQL reports whether the kind is a SQL database.
-func (k Kind) IsSQL() bool { return k == Postgres || k == MySQL || k == SQLite }
-
 // Configs is the `sources` section.
 type Configs map[string]Config
 
@@ -60,7 +57,7 @@ type Config struct {
 
 // Pool describes the connections that a source keeps.
 type Pool struct {
-	Size     int           `yaml:"size"`     // default max_in_flight
+	Size     int           `yaml:"size"`     // HTTP; default max_in_flight
 	Idle     time.Duration `yaml:"idle"`     // default 90 s for HTTP, else 5 min
 	Lifetime time.Duration `yaml:"lifetime"` // SQL and Redis; default 30 min
 }
@@ -165,8 +162,8 @@ func (c Config) check(r setting.Report) {
 	setting.Positive(r.At("pool"), "idle", c.Pool.Idle)
 	setting.Positive(r.At("pool"), "lifetime", c.Pool.Lifetime)
 	switch {
-	case kind.IsSQL() && c.Pool.Size != c.Guard.MaxInFlight:
-		r.At("pool", "size").Errorf("a SQL pool is as wide as its gate, so that nobody queues twice; set max_in_flight instead")
+	case kind != HTTP && c.Pool.Size != c.Guard.MaxInFlight:
+		r.At("pool", "size").Errorf("this pool follows its gate, so that nobody queues twice; set max_in_flight instead")
 	case c.Pool.Size > 0 && c.Pool.Size < c.Guard.MaxInFlight:
 		r.At("pool", "size").Warnf("the gate (max_in_flight: %d) is wider than this pool of %d, so admitted calls queue again; make them equal",
 			c.Guard.MaxInFlight, c.Pool.Size)

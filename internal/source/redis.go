@@ -8,6 +8,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/weirproject/weir/guard"
+	"github.com/weirproject/weir/guard/guardredis"
 )
 
 func (c Config) redisOptions(tlsConfig *tls.Config) (*redis.Options, error) {
@@ -16,14 +17,14 @@ func (c Config) redisOptions(tlsConfig *tls.Config) (*redis.Options, error) {
 	case err != nil: // its text may quote the password
 		return nil, errors.New("must look like redis://host:6379/0, or rediss:// for TLS")
 	case options.PoolSize != 0:
-		return nil, errors.New("cannot set pool_size; use max_in_flight or pool.size")
+		return nil, errors.New("cannot set pool_size; the pool follows max_in_flight")
 	case c.TLS != nil && options.TLSConfig == nil:
 		return nil, errors.New("must start with rediss:// where tls is set")
 	case tlsConfig != nil:
 		tlsConfig.ServerName = cmp.Or(tlsConfig.ServerName, options.TLSConfig.ServerName)
 		options.TLSConfig = tlsConfig
 	}
-	options.PoolSize, options.ConnMaxIdleTime, options.ConnMaxLifetime = c.Pool.Size, c.Pool.Idle, c.Pool.Lifetime
+	options.ConnMaxIdleTime, options.ConnMaxLifetime = c.Pool.Idle, c.Pool.Lifetime
 	return options, nil
 }
 
@@ -32,5 +33,5 @@ func openRedis(config Config, g *guard.Guard, tlsConfig *tls.Config) (*redis.Cli
 	if err != nil {
 		return nil, err
 	}
-	return redis.NewClient(options), nil
+	return guardredis.NewClient(g, options), nil
 }

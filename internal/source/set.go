@@ -46,15 +46,15 @@ func (s *Set) Apply(configs Configs) error {
 		}
 		next[name], fresh = source, append(fresh, source)
 	}
+	for _, source := range fresh {
+		if s.opened != nil {
+			s.retire[source] = s.opened(source)
+		}
+	}
 	for source, retired := range s.retire {
 		if next[source.Name] != source {
 			retired()
 			delete(s.retire, source)
-		}
-	}
-	for _, source := range fresh {
-		if s.opened != nil {
-			s.retire[source] = s.opened(source)
 		}
 	}
 	s.mu.Lock()

@@ -77,21 +77,8 @@ func (c Config) connector(tlsConfig *tls.Config) (driver.Connector, error) {
 		config.TLS = tlsConfig
 	}
 	connector, err := mysql.NewConnector(config)
-	return readOnlyMySQL{connector}, err
-}
-
-// readOnlyMySQL uses a statement, since MySQL and MariaDB name the variable differently.
-type readOnlyMySQL struct{ driver.Connector }
-
-func (c readOnlyMySQL) Connect(ctx context.Context) (driver.Conn, error) {
-	conn, err := c.Connector.Connect(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if _, err := conn.(driver.ExecerContext).ExecContext(ctx, "SET SESSION TRANSACTION READ ONLY", nil); err != nil {
-		return nil, errors.Join(err, conn.Close())
-	}
-	return conn, nil
+	// A statement, since MySQL and MariaDB name the variable differently.
+	return store.OnConnect(connector, "SET SESSION TRANSACTION READ ONLY"), err
 }
 
 // Write runs write in a transaction that may change data, as one guarded call.

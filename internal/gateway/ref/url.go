@@ -165,3 +165,6 @@ func (r *Ref) segment(s *Scope) (string, error) {
 	}
 	return url.PathEscape(text), nil
 }
+
+// HasQuery reports whether the template says what the query is.
+func (u *URL) HasQuery() bool { return u.params != nil }

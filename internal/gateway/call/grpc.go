@@ -1,0 +1,146 @@
+package call
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"regexp"
+	"strings"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/reflect/protoreflect"
+	"google.golang.org/protobuf/types/dynamicpb"
+
+	"github.com/weirproject/weir/guard"
+	"github.com/weirproject/weir/guard/guardhttp"
+	"github.com/weirproject/weir/internal/gateway/rawjson"
+	"github.com/weirproject/weir/internal/gateway/ref"
+	"github.com/weirproject/weir/internal/source"
+)
+
+var methodPattern = regexp.MustCompile(`^\w+(\.\w+)*/\w+$`)
+
+// statusOfCode is for the codes with which a server says no.
+var statusOfCode = map[codes.Code]int{
+	codes.InvalidArgument: http.StatusBadRequest, codes.OutOfRange: http.StatusBadRequest,
+	codes.Unauthenticated: http.StatusUnauthorized, codes.PermissionDenied: http.StatusForbidden, codes.NotFound: http.StatusNotFound,
+	codes.AlreadyExists: http.StatusConflict, codes.Aborted: http.StatusConflict, codes.FailedPrecondition: http.StatusConflict,
+}
+
+type grpcCall struct {
+	method  string // as in recs.v1.Recs/ForUser
+	path    string
+	headers Headers
+	request *ref.JSON // nil for an empty message
+	writes  bool
+}
+
+func compileGRPC(c *Config, verb string, site Site) Call {
+	if !methodPattern.MatchString(c.Call) {
+		site.Report.At(verb).Errorf("must be a service and a method, such as recs.v1.Recs/ForUser")
+	} else if schema, err := source.ReadSchema(site.Source.DescriptorSet); err == nil {
+		_, err = schema.Method(c.Call)
+		site.check(err, verb)
+	}
+	return &grpcCall{
+		method: c.Call, path: "/" + c.Call,
+		headers: CompileHeaders(c.Headers, c.ForwardHeaders, site),
+		request: site.json(&c.Request, "request"),
+		writes:  c.writes(!site.SafeRoute),
+	}
+}
+
+func (c *grpcCall) Writes() bool { return c.writes }
+
+func (c *grpcCall) Resolve(s *ref.Scope) (request Request, err error) {
+	if request.Header, err = c.headers.Resolve(s); err == nil && c.request != nil {
+		request.Body, err = c.request.Append(make([]byte, 0, 128), s)
+	}
+	for name, values := range request.Header {
+		for _, value := range values {
+			if strings.ContainsFunc(value, func(r rune) bool { return r < ' ' || r > '~' }) {
+				return request, guardhttp.NewProblem(guard.Invalid, "the value for "+name+" must be printable ASCII")
+			}
+		}
+	}
+	return request, err
+}
+
+func (c *grpcCall) Do(ctx context.Context, to *source.Source, request Request, dst []byte) ([]byte, error) {
+	method, err := to.GRPC.Method(ctx, c.method)
+	if err != nil {
+		return nil, err
+	}
+	in, out := dynamicpb.NewMessage(method.Input()), dynamicpb.NewMessage(method.Output())
+	if request.Body != nil {
+		read := protojson.UnmarshalOptions{Resolver: method.Types}
+		if read.Unmarshal(request.Body, in) != nil {
+			if err := read.Unmarshal(appendCoerced(nil, request.Body, method.Input()), in); err != nil {
+				return nil, errors.Join(guardhttp.NewProblem(guard.Invalid, "a value does not fit the request's message"), err)
+			}
+		}
+	}
+	if err := to.GRPC.Invoke(to.GRPC.WithMetadata(ctx, request.Header), c.path, in, out); err != nil {
+		return nil, refusalOfStatus(err)
+	}
+	return protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues: true, Resolver: method.Types}.MarshalAppend(dst, out)
+}
+
+func refusalOfStatus(err error) error {
+	answer, ok := errors.AsType[interface {
+		error
+		GRPCStatus() *status.Status
+	}](err)
+	if !ok || guard.OutcomeOf(err) != guard.Declined {
+		return err
+	}
+	s := answer.GRPCStatus()
+	if statusOfCode[s.Code()] == 0 {
+		return err
+	}
+	body := rawjson.AppendString([]byte(`{"code":`), s.Code().String())
+	body = append(rawjson.AppendString(append(body, `,"message":`...), s.Message()), '}')
+	return &Refusal{Status: statusOfCode[s.Code()], Header: http.Header{"Content-Type": jsonType}, Body: body, Err: err}
+}
+
+// appendCoerced mends what protobuf's JSON refuses but references cannot help:
+// a numeric claim for a string field, and "true" from a query for a bool.
+func appendCoerced(dst, object []byte, message protoreflect.MessageDescriptor) []byte {
+	if object[0] != '{' || message.ParentFile().Package() == "google.protobuf" {
+		return append(dst, object...)
+	}
+	dst = append(dst, '{')
+	for quoted, value := range rawjson.Members(object) {
+		dst = append(append(rawjson.AppendComma(dst), quoted...), ':')
+		name := string(rawjson.Unquote(quoted))
+		field := message.Fields().ByTextName(name)
+		if field == nil {
+			field = message.Fields().ByJSONName(name)
+		}
+		if field == nil || !field.IsList() || value[0] != '[' {
+			dst = appendCoercedField(dst, value, field)
+			continue
+		}
+		dst = append(dst, '[')
+		for element := range rawjson.Elements(value) {
+			dst = appendCoercedField(rawjson.AppendComma(dst), element, field)
+		}
+		dst = append(dst, ']')
+	}
+	return append(dst, '}')
+}
+
+func appendCoercedField(dst, value []byte, field protoreflect.FieldDescriptor) []byte {
+	switch {
+	case field == nil || field.IsMap():
+	case field.Message() != nil:
+		return appendCoerced(dst, value, field.Message())
+	case field.Kind() == protoreflect.StringKind && (value[0] == '-' || value[0] >= '0' && value[0] <= '9'):
+		return rawjson.AppendString(dst, value)
+	case field.Kind() == protoreflect.BoolKind && (string(value) == `"true"` || string(value) == `"false"`):
+		return append(dst, rawjson.Unquote(value)...)
+	}
+	return append(dst, value...)
+}

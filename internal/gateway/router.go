@@ -1,0 +1,88 @@
+package gateway
+
+import (
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/weirproject/weir/guard"
+	"github.com/weirproject/weir/guard/guardhttp"
+	"github.com/weirproject/weir/internal/source"
+)
+
+var (
+	routePattern = regexp.MustCompile(`^(?:([A-Z]+) +)?(/[^ ?#]*)$`)
+	muxLocation  = regexp.MustCompile(` \(registered at [^)]*\)`)
+)
+
+// router is net/http's, with problem documents for what it would answer itself.
+type router struct {
+	mux     *http.ServeMux
+	methods []string
+}
+
+func newRouter() *router { return &router{mux: http.NewServeMux()} }
+
+// splitPattern returns an empty path for a malformed pattern.
+func splitPattern(pattern string) (method, path string) {
+	if match := routePattern.FindStringSubmatch(pattern); match != nil {
+		return match[1], match[2]
+	}
+	return "", ""
+}
+
+func (rt *router) add(r *route) error {
+	method, path := splitPattern(r.pattern)
+	switch {
+	case path == "" || method == "" && r.proxy == nil:
+		return errors.New("must be a method in capitals and a path without a query, such as GET /videos/{id}")
+	case strings.HasSuffix(path, "/"):
+		path += "{$}" // net/http would take it for a prefix
+	}
+	if method != "" && !slices.Contains(rt.methods, method) {
+		rt.methods = append(rt.methods, method)
+	}
+	return rt.handle(strings.TrimSpace(method+" "+path), r)
+}
+
+// handle turns the panic with which ServeMux refuses a pattern into an error.
+func (rt *router) handle(pattern string, handler http.Handler) (err error) {
+	defer func() {
+		if refusal := recover(); refusal != nil {
+			err = errors.New(strings.Join(strings.Fields(muxLocation.ReplaceAllString(fmt.Sprint(refusal), "")), " "))
+		}
+	}()
+	rt.mux.Handle(pattern, handler)
+	return nil
+}
+
+func (rt *router) finish() http.Handler {
+	_ = rt.handle("/", http.HandlerFunc(rt.unmatched)) // refused only if a route takes everything
+	return rt
+}
+
+func (rt *router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if source.HasDotSegment(r.URL.Path) {
+		guardhttp.NewProblem(guard.Invalid, "the path cannot have . or .. as a segment").Write(w)
+		return
+	}
+	rt.mux.ServeHTTP(w, r)
+}
+
+func (rt *router) unmatched(w http.ResponseWriter, r *http.Request) {
+	var allowed []string
+	for _, method := range rt.methods {
+		if _, pattern := rt.mux.Handler(&http.Request{Method: method, URL: r.URL}); pattern != "/" {
+			allowed = append(allowed, method)
+		}
+	}
+	if allowed == nil {
+		guardhttp.NewProblem(guard.Invalid, "no route has this path").WithStatus(http.StatusNotFound).Write(w)
+		return
+	}
+	w.Header().Set("Allow", strings.Join(allowed, ", "))
+	guardhttp.NewProblem(guard.Invalid, "the path has no route for this method").WithStatus(http.StatusMethodNotAllowed).Write(w)
+}
