@@ -26,8 +26,17 @@ func NewWriter(w io.Writer, domains link.Domains) *Writer {
 	return writer
 }
 
-// Write adds one link.
-func (w *Writer) Write(l *link.Link) error {
+// Write adds a row for each link.
+func (w *Writer) Write(links ...*link.Link) error {
+	for _, l := range links {
+		if err := w.write(l); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (w *Writer) write(l *link.Link) error {
 	var expiresAt, maxClicks string
 	if !l.ExpiresAt.IsZero() {
 		expiresAt = l.ExpiresAt.UTC().Format(time.RFC3339Nano)

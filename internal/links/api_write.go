@@ -1,0 +1,192 @@
+package links
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"log/slog"
+	"net/http"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/weirproject/weir/internal/admin"
+	"github.com/weirproject/weir/internal/links/catalog"
+	"github.com/weirproject/weir/internal/links/clicks"
+	"github.com/weirproject/weir/internal/links/link"
+)
+
+const maxIdempotencyKeyBytes = 255
+
+// NewLink asks for a link.
+type NewLink struct {
+	URL          string     `json:"url"`
+	Code         string     `json:"code,omitempty" doc:"Absent: six random characters"`
+	Domain       string     `json:"domain,omitempty" doc:"A configured host; absent for the default domain"`
+	Title        string     `json:"title,omitempty"`
+	Tags         []string   `json:"tags,omitempty"`
+	ForwardQuery *bool      `json:"forward_query,omitempty" doc:"Whether a visitor's query is added to the URL; true if absent"`
+	ExpiresAt    *time.Time `json:"expires_at,omitempty" nullable:"true"`
+	MaxClicks    *int64     `json:"max_clicks,omitempty" nullable:"true" minimum:"1" maximum:"1000000000000000"`
+}
+
+// LinkEdit changes the members that it has.
+type LinkEdit struct {
+	URL          *string              `json:"url,omitempty"`
+	Title        *string              `json:"title,omitempty"`
+	Tags         *[]string            `json:"tags,omitempty"`
+	ForwardQuery *bool                `json:"forward_query,omitempty"`
+	ExpiresAt    removable[time.Time] `json:"expires_at,omitzero" required:"false" doc:"null removes it"`
+	MaxClicks    removable[int64]     `json:"max_clicks,omitzero" required:"false" minimum:"1" maximum:"1000000000000000" doc:"null removes it"`
+}
+
+// removable tells a member that is null, which leaves value zero, from one that is absent.
+type removable[T any] struct {
+	sent  bool
+	value T
+}
+
+func (r *removable[T]) UnmarshalJSON(text []byte) error {
+	r.sent = true
+	return json.Unmarshal(text, &r.value)
+}
+
+// Schema describes the member to huma.
+func (removable[T]) Schema(registry huma.Registry) *huma.Schema {
+	schema := registry.Schema(reflect.TypeFor[T](), true, "")
+	schema.Nullable = true
+	return schema
+}
+
+type createRequest struct {
+	IdempotencyKey string `header:"Idempotency-Key" doc:"A repeat within 24 hours returns the first link"`
+	Body           NewLink
+}
+
+// Version is the condition of an edit or a delete.
+type Version struct {
+	IfMatch string `header:"If-Match" doc:"The link's ETag; any other gets 412"`
+}
+
+type editRequest struct {
+	Address
+	Version
+	Body LinkEdit
+}
+
+type deleteRequest struct {
+	Address
+	Version
+}
+
+func (s *Service) create(ctx context.Context, in *createRequest) (*linkAnswer, error) {
+	body := &in.Body
+	domain, err := s.configuredDomain(body.Domain)
+	if err != nil {
+		return nil, err
+	}
+	if len(in.IdempotencyKey) > maxIdempotencyKeyBytes {
+		return nil, admin.Invalid("the Idempotency-Key is longer than %d bytes", maxIdempotencyKeyBytes)
+	}
+	if body.Code != "" {
+		if err := link.CheckCode(body.Code); err != nil {
+			return nil, admin.Invalid("%v", err)
+		}
+	}
+	draft := link.Link{Key: link.Key{Domain: domain.Name, Code: body.Code}}
+	edit := LinkEdit{URL: &body.URL, Title: &body.Title, Tags: &body.Tags, ForwardQuery: body.ForwardQuery}
+	if body.ExpiresAt != nil {
+		draft.ExpiresAt = *body.ExpiresAt
+	}
+	if body.MaxClicks != nil {
+		draft.MaxClicks = *body.MaxClicks
+	}
+	if err := s.apply(&edit, &draft); err != nil {
+		return nil, err
+	}
+	l, err := s.catalog.Create(ctx, draft, in.IdempotencyKey)
+	if errors.Is(err, catalog.ErrNotFound) {
+		return nil, admin.Conflict("the link made with this Idempotency-Key has been deleted")
+	} else if err != nil {
+		return nil, s.explain(draft.Key, err)
+	}
+	return s.answer(l), nil
+}
+
+// apply checks an edit and makes it.
+func (s *Service) apply(edit *LinkEdit, l *link.Link) error {
+	var errs [3]error
+	if edit.URL != nil {
+		l.URL, errs[0] = link.CleanTarget(*edit.URL, s.schemes)
+	}
+	if edit.Title != nil {
+		l.Title, errs[1] = link.CleanTitle(*edit.Title)
+	}
+	if edit.Tags != nil {
+		l.Tags, errs[2] = link.CleanTags(*edit.Tags)
+	}
+	if edit.ForwardQuery != nil {
+		l.DropQuery = !*edit.ForwardQuery
+	}
+	if edit.ExpiresAt.sent {
+		l.ExpiresAt = edit.ExpiresAt.value
+	}
+	if edit.MaxClicks.sent {
+		l.MaxClicks = edit.MaxClicks.value
+	}
+	if err := cmp.Or(errs[:]...); err != nil {
+		return admin.Invalid("%v", err)
+	}
+	return nil
+}
+
+func (s *Service) edit(ctx context.Context, in *editRequest) (*linkAnswer, error) {
+	// Read first: the answer shows the clicks, and a new limit starts from them.
+	counted, err := s.find(ctx, in.Address)
+	if err == nil {
+		err = s.addClicks(ctx, counted)
+	}
+	if err != nil {
+		return nil, err
+	}
+	l, err := s.catalog.Update(ctx, counted.Key, func(l *link.Link) error {
+		if l.ID != counted.ID {
+			return catalog.ErrNotFound
+		}
+		l.Taken = counted.Clicks
+		return cmp.Or(in.check(l), s.apply(&in.Body, l))
+	})
+	if err != nil {
+		return nil, s.explain(counted.Key, err)
+	}
+	l.Clicks, l.BotClicks = counted.Clicks, counted.BotClicks
+	return s.answer(l), nil
+}
+
+func (s *Service) delete(ctx context.Context, in *deleteRequest) (*struct{}, error) {
+	key := s.key(in.Address)
+	id, err := s.catalog.Delete(ctx, key, in.check)
+	if err != nil {
+		return nil, s.explain(key, err)
+	}
+	if err := clicks.Forget(ctx, s.db, id); err != nil {
+		slog.Warn("a deleted link's statistics still take space", "code", key.Code, "error", err)
+	}
+	return nil, nil
+}
+
+// check also takes a weak tag, which is what a compressing proxy makes of ours.
+func (v Version) check(l *link.Link) error {
+	if v.IfMatch == "" || v.IfMatch == "*" {
+		return nil
+	}
+	for tag := range strings.SplitSeq(v.IfMatch, ",") {
+		if strings.TrimPrefix(strings.TrimSpace(tag), "W/") == etag(l) {
+			return nil
+		}
+	}
+	return admin.Conflict("the link has changed; its ETag is now %s", etag(l)).WithStatus(http.StatusPreconditionFailed)
+}

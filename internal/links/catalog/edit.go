@@ -1,0 +1,96 @@
+package catalog
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/weirproject/weir/internal/links/link"
+	"github.com/weirproject/weir/internal/store"
+)
+
+// Update lets change edit a link as it is now, and stores the result as the
+// next version. change may run more than once; its error leaves all unchanged.
+// Taken is stored only when the link gains a limit.
+func (c *Catalog) Update(ctx context.Context, key link.Key, change func(*link.Link) error) (updated *link.Link, err error) {
+	err = c.edit(ctx, key, func(ctx context.Context, tx *store.Tx, l *link.Link) error {
+		hadLimit := l.MaxClicks > 0
+		if err := change(l); err != nil {
+			return err
+		}
+		l.Version++
+		l.UpdatedAt, l.ExpiresAt = fromMillis(time.Now().UnixMilli()), fromMillis(toMillis(l.ExpiresAt))
+		_, err := tx.Exec(ctx, `UPDATE links SET version = ?, url = ?, title = ?, tags = ?, drop_query = ?, updated_at = ?,
+			expires_at = ?, max_clicks = ?, taken = CASE WHEN ? THEN taken ELSE ? END WHERE id = ?`,
+			l.Version, l.URL, l.Title, strings.Join(l.Tags, link.TagSeparator), l.DropQuery, toMillis(l.UpdatedAt),
+			toMillis(l.ExpiresAt), l.MaxClicks, hadLimit, l.Taken, int64(l.ID))
+		if err != nil {
+			return err
+		}
+		updated = l
+		return index(ctx, tx, []*link.Link{l})
+	})
+	return updated, err
+}
+
+// Delete removes a link unless check refuses, and returns its ID.
+func (c *Catalog) Delete(ctx context.Context, key link.Key, check func(*link.Link) error) (id uint64, err error) {
+	err = c.edit(ctx, key, func(ctx context.Context, tx *store.Tx, l *link.Link) error {
+		if err := check(l); err != nil {
+			return err
+		}
+		id = l.ID
+		_, err := tx.Exec(ctx, `DELETE FROM links WHERE id = ?`, int64(id))
+		return err
+	})
+	return id, err
+}
+
+func (c *Catalog) edit(ctx context.Context, key link.Key, write func(context.Context, *store.Tx, *link.Link) error) error {
+	return c.db.Write(ctx, func(ctx context.Context, tx *store.Tx) error {
+		if _, err := lock(ctx, tx); err != nil {
+			return err
+		}
+		l, err := get(ctx, tx, key)
+		if err != nil {
+			return err
+		}
+		if err := write(ctx, tx, l); err != nil {
+			return err
+		}
+		return c.announceEdit(ctx, tx, key)
+	})
+}
+
+type take struct {
+	link    uint64
+	granted bool
+}
+
+// TakeClick uses one of a link's MaxClicks, and reports whether one was left.
+func (c *Catalog) TakeClick(ctx context.Context, id uint64) (bool, error) {
+	item := &take{link: id}
+	err := c.takes.Do(ctx, item)
+	return err == nil && item.granted, err
+}
+
+func applyTakes(ctx context.Context, tx *store.Tx, items []*take) error {
+	// Nodes that lock rows in the same order cannot deadlock.
+	items = slices.SortedStableFunc(slices.Values(items), func(a, b *take) int { return cmp.Compare(a.link, b.link) })
+	var spent uint64
+	for _, item := range items {
+		if item.granted = false; item.link == spent {
+			continue
+		}
+		changed, err := tx.Exec(ctx, `UPDATE links SET taken = taken + 1 WHERE id = ? AND (taken < max_clicks OR max_clicks = 0)`, int64(item.link))
+		if err != nil {
+			return err
+		}
+		if item.granted = changed == 1; !item.granted {
+			spent = item.link
+		}
+	}
+	return nil
+}
