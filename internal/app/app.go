@@ -14,7 +14,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/redis/go-redis/v9"
 
+	"github.com/weirproject/weir/guard"
 	"github.com/weirproject/weir/guard/drain"
+	"github.com/weirproject/weir/guard/guardredis"
 	"github.com/weirproject/weir/internal/admin"
 	"github.com/weirproject/weir/internal/auth"
 	"github.com/weirproject/weir/internal/cluster"
@@ -175,12 +177,13 @@ func (a *App) openData(ctx context.Context) error {
 
 func (a *App) openShared(ctx context.Context) (err error) {
 	if a.cfg.Redis != "" {
-		client, g, err := cluster.OpenRedis(a.cfg.Redis)
+		client, g, err := cluster.OpenRedis("weir.redis", a.cfg.Redis)
 		if err != nil {
 			return err
 		}
 		a.redis = client
 		a.guards.Add(g)
+		a.guards.Metrics.AddPool(g.Name(), func() guard.PoolStats { return guardredis.Stats(client) })
 		a.onClose(func() { client.Close() })
 	}
 	if a.tracer, err = telemetry.NewTracer(ctx, a.cfg.Traces, a.options.Version, a.metrics); err != nil {

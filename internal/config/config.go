@@ -88,11 +88,12 @@ func (c *Config) check(r setting.Report) {
 	c.Sources.Check(r.At("sources"))
 	c.Gateway.Check(r.At("gateway"), c.Sources, c.Shutdown.Grace)
 	c.Outbox.Check(r.At("outbox"))
+	c.Outbox.CheckSources(r.At("outbox"), c.Sources)
 }
 
 func (c *Config) checkCluster(r setting.Report) {
 	r = r.At("redis")
-	if err := cluster.CheckRedisURL(c.Redis); err != nil {
+	if _, err := cluster.ParseRedisURL(c.Redis); err != nil {
 		r.Errorf("%v", err)
 	}
 	if c.Database == "" {

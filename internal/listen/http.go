@@ -78,7 +78,7 @@ func (s *HTTPServer) Shutdown(ctx context.Context) error {
 	if cut == 0 {
 		return nil
 	}
-	return fmt.Errorf("cut %d requests in flight", cut)
+	return fmt.Errorf("requests in flight cut: %d", cut)
 }
 
 // Close closes the listener and every connection at once.
