@@ -61,7 +61,7 @@ func (g *Guard) SetMaxInFlight(n int) {
 	defer g.gate.mu.Unlock()
 	g.gate.maxInFlight = max(n, 1)
 	g.adaptive.setCeiling(g.gate.maxInFlight)
-	g.applyLimitLocked(g.gate.now())
+	g.applyLimitLocked()
 }
 
 // SetQuota caps the limit at this process's share of a wider one, which may be
@@ -70,7 +70,7 @@ func (g *Guard) SetQuota(slots int) (inFlight int) {
 	g.gate.mu.Lock()
 	defer g.gate.mu.Unlock()
 	g.quota = max(slots, 0)
-	g.applyLimitLocked(g.gate.now())
+	g.applyLimitLocked()
 	return g.gate.inFlight
 }
 
@@ -95,7 +95,6 @@ func (g *Guard) CancelRunning(keep int, cause error) {
 func (g *Guard) ForceBreaker(force Force) {
 	g.gate.mu.Lock()
 	defer g.unlock()
-	now := g.gate.now()
-	g.breaker.setForce(force, now)
-	g.applyLimitLocked(now)
+	g.breaker.setForce(force, g.gate.now())
+	g.applyLimitLocked()
 }

@@ -12,12 +12,7 @@ import (
 // ErrNoSlot is the cause when a call found no slot within its wait.
 var ErrNoSlot = errors.New("no slot came free in time")
 
-const (
-	forever = time.Duration(math.MaxInt64)
-	// minStandingQueue is the room in a standing queue, unless the limit is more.
-	// The newest call goes first there, so those further back would wait in vain.
-	minStandingQueue = 32
-)
+const forever = time.Duration(math.MaxInt64)
 
 // Gate admits requests at a server's own door: a fixed number at once, by
 // class, after a short wait. A [Guard] has one inside.
@@ -105,7 +100,7 @@ func (s *Slot) Release() {
 	released := s.released
 	if !released {
 		s.released = true
-		g.release(s.class, now)
+		g.release(s.class)
 	}
 	g.mu.Unlock()
 	if !released {
@@ -119,7 +114,7 @@ func (g *Gate) SetMaxInFlight(n int) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.maxInFlight = max(n, 1)
-	g.setLimit(g.maxInFlight, g.now())
+	g.setLimit(g.maxInFlight)
 }
 
 // Observe adds an observer, until stop is called.
@@ -163,13 +158,13 @@ func (g *Gate) admitLocked(ctx context.Context, c *class, now, wait time.Duratio
 		c.longestWait.add(now-arrived, now)
 		if refusal := contextError(ctx); refusal != nil {
 			if granted {
-				g.release(c, now)
+				g.release(c)
 			}
 			return now, refusal
 		}
 		if !granted {
 			c.refused++
-			c.turnedAway++
+			c.backlog.turnedAway++
 			return now, &Error{Outcome: full, RetryAfter: g.pressure.refuse(g.granted, now), Err: ErrNoSlot}
 		}
 	}
@@ -178,7 +173,7 @@ func (g *Gate) admitLocked(ctx context.Context, c *class, now, wait time.Duratio
 }
 
 func (g *Gate) queueLocked(ctx context.Context, c *class, now, wait time.Duration) (_ time.Duration, granted bool) {
-	standing := g.standing(c, now)
+	standing := c.backlog.review(c.queue.len, now, wait, g.config.MaxWait)
 	if wait <= 0 || !standing && c.queue.len >= g.config.MaxQueue {
 		return now, false
 	}

@@ -191,3 +191,26 @@ func TestResizingTakesEffectWithoutPreempting(t *testing.T) {
 		<-entered
 	})
 }
+
+func TestCallersThatAllFitAreServedInTurnAgainAfterAStall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		g, start := newGuard(t, guard.Config{MaxInFlight: 10}), time.Now()
+		time.AfterFunc(500*ms, func() { g.SetQuota(0) })
+		time.AfterFunc(800*ms, func() { g.SetQuota(guard.NoQuota) })
+		var mu sync.Mutex
+		var lastRefusal time.Duration
+		together(200, func(int) {
+			for time.Since(start) < 4*time.Second {
+				if g.Do(t.Context(), takes(2*ms)) != nil {
+					mu.Lock()
+					lastRefusal = time.Since(start)
+					mu.Unlock()
+					time.Sleep(ms)
+				}
+			}
+		})
+		if lastRefusal < 500*ms || lastRefusal > 2100*ms {
+			t.Errorf("the last refusal came at %v", lastRefusal)
+		}
+	})
+}

@@ -190,7 +190,7 @@ func (g *Guard) admitLocked(p *Permit, left time.Duration) *Error {
 	p.wait = p.start - arrived
 	if refusal == nil && !g.config.ObserveOnly {
 		if refusal = g.checkLocked(p); refusal != nil {
-			g.gate.release(p.class, p.start)
+			g.gate.release(p.class)
 		}
 	}
 	if refusal != nil {
@@ -231,8 +231,8 @@ func (g *Guard) checkLocked(p *Permit) *Error {
 }
 
 // applyLimitLocked gives the gate the least of everything that caps it.
-func (g *Guard) applyLimitLocked(now time.Duration) {
-	g.gate.setLimit(min(g.adaptive.limit, g.quota, g.breaker.slots(g.gate.maxInFlight)), now)
+func (g *Guard) applyLimitLocked() {
+	g.gate.setLimit(min(g.adaptive.limit, g.quota, g.breaker.slots(g.gate.maxInFlight)))
 }
 
 // unlock releases the lock and then announces breaker changes, so that an

@@ -98,8 +98,8 @@ func (p *Permit) finish(v *verdict, now time.Duration) {
 		g.learnLocked(p, v, now)
 	}
 	// The limit first: a slot must not be handed on if it has just been taken away.
-	g.applyLimitLocked(now)
-	g.gate.release(p.class, now)
+	g.applyLimitLocked()
+	g.gate.release(p.class)
 	g.unlock()
 	p.report(&Attempt{Outcome: v.outcome, Started: true, Run: now - p.start, Budget: p.allowed})
 }

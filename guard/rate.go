@@ -53,6 +53,9 @@ func (r Rate) String() string {
 	return strconv.Itoa(r.Count) + "/" + period
 }
 
+// Interval returns the mean time between calls. Count must not be zero.
+func (r Rate) Interval() time.Duration { return r.Per / time.Duration(r.Count) }
+
 // IsZero reports whether no rate is set.
 func (r Rate) IsZero() bool { return r == Rate{} }
 

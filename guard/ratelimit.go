@@ -46,7 +46,7 @@ func (c RateLimitConfig) Faults() []*ConfigError {
 		f.require(false, "is required, such as 20/s", "rate")
 		return f
 	}
-	interval := c.Rate.Per / time.Duration(c.Rate.Count)
+	interval := c.Rate.Interval()
 	f.require(interval > 0, "must be at most one a nanosecond", "rate")
 	f.positive(c.Burst > 0, "burst")
 	f.require(float64(interval)*float64(c.Burst) <= float64(maxBurstPeriod), "must refill within ten years", "burst")
@@ -89,7 +89,7 @@ func NewRateLimiter(config RateLimitConfig) (*RateLimiter, error) {
 		return nil, err
 	}
 	config = config.WithDefaults()
-	interval := config.Rate.Per / time.Duration(config.Rate.Count)
+	interval := config.Rate.Interval()
 	return &RateLimiter{
 		interval: interval, burst: interval * time.Duration(config.Burst), observeOnly: config.ObserveOnly,
 		epoch: time.Now(), seed: maphash.MakeSeed(), sets: make([]rateSet, (config.MaxKeys+keysPerSet-1)/keysPerSet),
@@ -115,6 +115,15 @@ func (l *RateLimiter) Allow(key string) error {
 		return nil
 	}
 	return &Error{Outcome: RateLimited, RetryAfter: early}
+}
+
+// Owe puts the key at least so far from rested, for calls that it made
+// elsewhere. Each call costs one [Rate.Interval].
+func (l *RateLimiter) Owe(key string, debt time.Duration) {
+	now := time.Since(l.epoch)
+	set, entry := l.lock(key, now)
+	defer set.mu.Unlock()
+	entry.restedAt = max(entry.restedAt, now+min(debt, maxBurstPeriod))
 }
 
 // lock finds or makes the key's entry, and leaves its set locked.

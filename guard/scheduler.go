@@ -6,16 +6,12 @@ import (
 	"time"
 )
 
-// standingRefusals is how many calls a queue turns away before it is standing.
-const standingRefusals = 16
-
 // scheduler decides which class gets a slot. After each of its methods, no
 // class that has a waiter may take one. The owner locks around it.
 type scheduler struct {
 	classes       []*class // highest priority first
 	online, batch *class
 	reserveBasis  int // the limit at which reserves are as configured
-	standingAfter time.Duration
 
 	limit    int
 	inFlight int
@@ -31,9 +27,8 @@ type class struct {
 	inFlight int
 	owed     float64 // grants that MinShare has earned and not yet had
 
-	queue       list[waiter]
-	queuedSince time.Duration // when the queue was last empty
-	turnedAway  int           // since then
+	queue   list[waiter]
+	backlog backlog
 
 	granted, refused uint64
 	longestWait      recentMax
@@ -47,7 +42,7 @@ type waiter struct {
 }
 
 func newScheduler(config GateConfig) scheduler {
-	s := scheduler{reserveBasis: config.MaxInFlight, standingAfter: config.MaxWait / 2}
+	s := scheduler{reserveBasis: config.MaxInFlight}
 	for name, classConfig := range config.Classes {
 		s.classes = append(s.classes, &class{name: name, config: classConfig})
 	}
@@ -56,7 +51,7 @@ func newScheduler(config GateConfig) scheduler {
 	})
 	s.batch = s.class(Batch)
 	s.online = s.class(Online)
-	s.setLimit(config.MaxInFlight, 0)
+	s.setLimit(config.MaxInFlight)
 	return s
 }
 
@@ -73,7 +68,7 @@ func (s *scheduler) class(name string) *class {
 	return s.batch
 }
 
-func (s *scheduler) setLimit(limit int, now time.Duration) {
+func (s *scheduler) setLimit(limit int) {
 	if limit == s.limit {
 		return
 	}
@@ -84,7 +79,7 @@ func (s *scheduler) setLimit(limit int, now time.Duration) {
 		c.reserve = min((max(c.config.Reserve, 0)*limit+s.reserveBasis-1)/s.reserveBasis, reservable)
 		reservable -= c.reserve
 	}
-	s.dispatch(now)
+	s.dispatch()
 }
 
 // headroom is the part of the class's idle reserve that is not lent.
@@ -116,24 +111,25 @@ func (s *scheduler) take(c *class) {
 	c.owed = max(c.owed-1, 0)
 	c.inFlight++
 	c.granted++
+	c.backlog.served++
 	s.inFlight++
 	s.granted++
 }
 
-func (s *scheduler) release(c *class, now time.Duration) {
+func (s *scheduler) release(c *class) {
 	c.inFlight--
 	s.inFlight--
-	s.dispatch(now)
+	s.dispatch()
 }
 
-func (s *scheduler) dispatch(now time.Duration) {
+func (s *scheduler) dispatch() {
 	for s.queued > 0 {
 		c := s.next()
 		if c == nil {
 			return
 		}
 		w := c.queue.oldest
-		if s.standing(c, now) {
+		if c.backlog.standing {
 			w = c.queue.newest
 		}
 		s.take(c)
@@ -164,17 +160,7 @@ func (s *scheduler) next() *class {
 	return cmp.Or(owed, highest)
 }
 
-// standing reports whether the class's queue has been turning calls away
-// without emptying: overload, not a burst. Serving its oldest call would then
-// make every call wait as long as it may, so the newest goes first.
-func (s *scheduler) standing(c *class, now time.Duration) bool {
-	return c.queue.len > 0 && c.turnedAway >= standingRefusals && now-c.queuedSince >= s.standingAfter
-}
-
 func (s *scheduler) enqueue(c *class, now time.Duration) *node[waiter] {
-	if c.queue.len == 0 {
-		c.queuedSince, c.turnedAway = now, 0
-	}
 	w := &node[waiter]{value: waiter{since: now, woken: make(chan struct{})}}
 	c.queue.push(w)
 	s.queued++
