@@ -25,9 +25,12 @@ func (a *App) startOutbox(context.Context) error {
 // openOutbox returns the node's outbox. Where that service does not run, it
 // only stores deliveries, for another process to send.
 func (a *App) openOutbox() (*outbox.Service, error) {
-	sources, err := a.openSources()
-	if err != nil {
-		return nil, err
+	if a.outbox == nil {
+		sources, err := a.openSources()
+		if err != nil {
+			return nil, err
+		}
+		a.outbox = outbox.New(a.cfg.Outbox, a.db, sources, a.metrics)
 	}
-	return outbox.New(a.cfg.Outbox, a.db, sources, a.metrics), nil
+	return a.outbox, nil
 }
