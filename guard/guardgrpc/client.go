@@ -2,6 +2,7 @@ package guardgrpc
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"google.golang.org/grpc"
@@ -32,7 +33,7 @@ func UnaryClientInterceptor(g *guard.Guard) grpc.UnaryClientInterceptor {
 	return func(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
 		return withStatus(g.Do(ctx, func(ctx context.Context) error {
 			var server peer.Peer
-			err := invoke(ctx, method, request, reply, conn, append(options[:len(options):len(options)], grpc.Peer(&server))...)
+			err := invoke(ctx, method, request, reply, conn, append(slices.Clip(options), grpc.Peer(&server))...)
 			return verdictOf(err, server.Addr != nil)
 		}))
 	}

@@ -33,6 +33,7 @@ type exchange struct {
 	upload  *upload // nil for a body in memory
 
 	body    io.ReadCloser
+	unwatch func() bool
 	room    int64 // bytes that the body may still have
 	verdict error // of the status
 	readErr error // what Read keeps returning
@@ -59,7 +60,7 @@ func exchangeOf(ctx context.Context) *exchange {
 func (x *exchange) mayTry() bool {
 	first := !x.tried
 	x.tried = true
-	return first || x.trace != nil && !x.trace.connected.Load()
+	return first || x.transport.observing || x.trace != nil && !x.trace.connected.Load()
 }
 
 // send makes the attempt. A response comes with the error that its status means.
@@ -166,7 +167,16 @@ func (x *exchange) deliver(req *http.Request, resp *http.Response, verdict error
 	}
 	x.body, x.verdict, resp.Body = resp.Body, verdict, x
 	x.permit.Pause()
+	// net/http has dropped the connection by then, so a body that the program
+	// forgot to close must not keep its slot.
+	x.unwatch = context.AfterFunc(x.Context, func() { _ = x.permit.Release(x.Err()) })
 	return resp, nil
+}
+
+// finish releases the permit of a delivered response. Only its first call counts.
+func (x *exchange) finish(err error) error {
+	x.unwatch()
+	return x.permit.Release(err)
 }
 
 var (
@@ -188,13 +198,13 @@ func (x *exchange) Read(p []byte) (int, error) {
 	case x.room < 0:
 		n--
 		_ = x.body.Close() // unread, so the connection goes too
-		_ = x.permit.Release(cmp.Or(x.verdict, errTooLarge))
+		_ = x.finish(cmp.Or(x.verdict, errTooLarge))
 		x.readErr = x.permit.Explain(errTooLarge)
-	case err == io.EOF:
-		_ = x.permit.Release(x.verdict) // the response says it
+	case err == io.EOF: //nolint:errorlint // a reader returns it bare
+		_ = x.finish(x.verdict) // the response says it
 		x.readErr = io.EOF
 	case err != nil:
-		x.readErr = x.permit.Release(cmp.Or(x.upload.failure(), err))
+		x.readErr = x.finish(cmp.Or(x.upload.failure(), err))
 	}
 	return n, x.readErr
 }
@@ -218,7 +228,7 @@ func (x *exchange) readBody(p []byte) (int, error) {
 // the dependency's latency.
 func (x *exchange) readStream(p []byte) (int, error) {
 	if x.idle == nil {
-		x.idle = time.AfterFunc(x.transport.StreamIdle, func() { _ = x.permit.Release(errStalled) })
+		x.idle = time.AfterFunc(x.transport.StreamIdle, func() { _ = x.finish(errStalled) })
 	} else {
 		x.idle.Reset(x.transport.StreamIdle)
 	}
@@ -232,7 +242,7 @@ func (x *exchange) readStream(p []byte) (int, error) {
 // Close closes the response body. It may be called while Read is blocked.
 func (x *exchange) Close() error {
 	x.permit.Resume()
-	_ = x.permit.Release(x.verdict) // the response says it
+	_ = x.finish(x.verdict) // the response says it
 	return x.body.Close()
 }
 

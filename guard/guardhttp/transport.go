@@ -23,7 +23,7 @@ var ErrStalled = errors.New("the response body made no progress")
 // Transport is an [http.RoundTripper] that makes each request through a guard.
 //
 // A request keeps its slot and its deadline until the response body is read to
-// its end or closed. 4xx and 5xx answers stay responses; the guard counts them
+// its end or closed, or that deadline passes. 4xx and 5xx answers stay responses; the guard counts them
 // as [OutcomeOfStatus] says. Errors carry their outcome.
 //
 // Set the fields before the first request.
@@ -45,6 +45,8 @@ type Transport struct {
 	base  http.RoundTripper
 	pool  *http.Transport // base, if its connections are ours to watch
 
+	observing bool // the guard never retries, so net/http may
+
 	observer               atomic.Pointer[Observer]
 	requests, opened, shut atomic.Uint64
 	stale                  atomic.Uint64
@@ -57,10 +59,15 @@ type Transport struct {
 // then its connections are not counted and its own replays are not stopped: put
 // wrappers such as tracing outside the Transport instead.
 func NewTransport(g *guard.Guard, base http.RoundTripper) *Transport {
-	t := &Transport{guard: g, base: base}
+	config := g.Config()
+	t := &Transport{guard: g, base: base, observing: config.ObserveOnly}
 	switch base := base.(type) {
 	case nil:
-		t.adopt(NewPool(g.Config().MaxInFlight))
+		pool := NewPool(config.MaxInFlight)
+		if t.observing {
+			pool.MaxConnsPerHost = 0 // it would be a gate by another name
+		}
+		t.adopt(pool)
 	case *http.Transport:
 		t.adopt(base.Clone())
 	}

@@ -84,6 +84,11 @@ func TestBodyKeepsSlotAndDeadlineUntilClose(t *testing.T) {
 		}
 		_ = resp.Body.Close()
 		d.wantSlotsBack(t)
+
+		if _, err = d.send(guard.WithTimeout(t.Context(), time.Second), http.MethodGet, "/", nil); err != nil {
+			t.Fatal(err)
+		}
+		d.wantSlotsBack(t) // although nobody closed that body
 	})
 }
 
@@ -239,6 +244,24 @@ func TestStaleConnectionsDoNotMultiplyAttempts(t *testing.T) {
 		if int(runs.Load()) != c.runs || (err == nil) != (c.drops == 1) {
 			t.Errorf("%+v: %d runs, %v", c, runs.Load(), err)
 		}
+	}
+}
+
+func TestObservingGuardHoldsNothingBack(t *testing.T) {
+	var meet sync.WaitGroup
+	d := serve(t, guard.Config{MaxInFlight: 1, ObserveOnly: true}, func(http.ResponseWriter, *http.Request) {
+		meet.Done()
+		meet.Wait()
+	})
+	d.use(nil)
+	meet.Add(3)
+	var callers sync.WaitGroup
+	for range 3 {
+		callers.Go(func() { _, _, _ = d.get(t.Context(), "/") })
+	}
+	callers.Wait()
+	if stats := d.guard.Stats(); stats.Outcomes[guard.OK] != 3 || stats.WouldRefuse[guard.DependencyBusy] != 2 {
+		t.Errorf("outcomes %v, would refuse %v", stats.Outcomes, stats.WouldRefuse)
 	}
 }
 

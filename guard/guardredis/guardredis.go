@@ -76,14 +76,15 @@ func (s settings) fit(g *guard.Guard) {
 }
 
 func attach(g *guard.Guard, client redis.UniversalClient) {
-	cluster, ok := client.(*redis.ClusterClient)
-	if !ok {
-		client.AddHook(&hook{guard: g})
-		return
+	switch client := client.(type) {
+	case *redis.Client:
+		client.AddHook(&hook{guard: g, sockets: newSockets(client.Options().ReadTimeout)})
+	case *redis.ClusterClient:
+		sockets := newSockets(client.Options().ReadTimeout)
+		client.AddHook(&hook{guard: g, sockets: sockets})
+		// Nodes do the dialling, and Watch and ForEachShard hand out their clients.
+		client.OnNewNode(func(node *redis.Client) { node.AddHook(&hook{guard: g, sockets: sockets, node: true}) })
 	}
-	cluster.AddHook(&hook{guard: g, role: wholeCluster, longest: cluster.Options().ReadTimeout})
-	// Watch and ForEachShard hand out a node's own client.
-	cluster.OnNewNode(func(node *redis.Client) { node.AddHook(&hook{guard: g, role: clusterNode}) })
 }
 
 type unguardedKey struct{}

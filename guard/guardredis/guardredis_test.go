@@ -7,6 +7,7 @@ import (
 	"net"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -145,6 +146,7 @@ func TestClients(t *testing.T) {
 			{"waiting is left unguarded", testWaiting},
 			{"only the guard retries", testRetries},
 			{"the deadline holds", testDeadline},
+			{"a caller can leave", testCallerLeaves},
 			{"a dead server opens the breaker", testDeadServer},
 		} {
 			t.Run(name+"/"+c.name, func(t *testing.T) { c.test(t, d) })
@@ -293,6 +295,27 @@ func (d *deployment) freeze() (thaw func()) {
 	}
 	signal(syscall.SIGSTOP)
 	return func() { signal(syscall.SIGCONT) }
+}
+
+func testCallerLeaves(t *testing.T, d *deployment) {
+	client, g := d.open(t, guard.Config{})
+	wantOutcome(t, client.Set(t.Context(), "k", 1, 0).Err(), guard.OK)
+	thaw := sync.OnceFunc(d.freeze())
+	defer thaw()
+
+	// Both calls have the same deadline, and only one of them is cancelled.
+	shared, cancel := context.WithTimeout(t.Context(), 50*time.Second)
+	defer cancel()
+	leaving, leave := context.WithCancel(shared)
+	left, stayed := make(chan error), make(chan error)
+	go func() { left <- client.Get(leaving, "k").Err() }()
+	testbed.Eventually(t, "the first call runs", func() bool { return g.Stats().InFlight == 1 })
+	go func() { stayed <- client.Get(shared, "k").Err() }()
+	testbed.Eventually(t, "both have a connection", func() bool { return guardredis.Stats(client).Uses >= 3 && g.Stats().InFlight == 2 })
+	leave()
+	wantOutcome(t, <-left, guard.Canceled)
+	thaw()
+	wantOutcome(t, <-stayed, guard.OK)
 }
 
 func testDeadServer(t *testing.T, d *deployment) {

@@ -2,34 +2,18 @@ package guardredis
 
 import (
 	"context"
-	"errors"
-	"io"
-	"net"
 	"slices"
 	"strings"
-	"syscall"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/weirproject/weir/guard"
 )
 
-// role is the kind of client that a hook is on.
-type role uint8
-
-const (
-	oneServer role = iota
-	wholeCluster
-	clusterNode
-)
-
 type hook struct {
-	guard *guard.Guard
-	role  role
-	// longest is a cluster client's read timeout, after which it would send a
-	// command again.
-	longest time.Duration
+	guard   *guard.Guard
+	sockets *sockets
+	node    bool // it is on the client of one node of a cluster
 }
 
 func (h *hook) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
@@ -82,18 +66,11 @@ func (h *hook) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.Process
 	}
 }
 
-func (h *hook) do(ctx context.Context, call func(context.Context) error) error {
-	if h.role != wholeCluster {
-		return h.guard.Do(ctx, call)
-	}
+func (h *hook) do(ctx context.Context, send func(context.Context) error) error {
 	return h.guard.Do(ctx, func(ctx context.Context) error {
-		limit := h.longest - h.longest/10
-		if deadline, ok := ctx.Deadline(); limit > 0 && (!ok || time.Until(deadline) > limit) {
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeout(ctx, limit)
-			defer cancel()
-		}
-		return call(Unguarded(ctx)) // for the node's hook
+		call := h.sockets.begin(ctx)
+		defer call.end()
+		return send(call)
 	})
 }
 
@@ -105,14 +82,14 @@ func (h *hook) exemptAll(cmds []redis.Cmder) bool {
 	return slices.ContainsFunc(cmds, blocks) || !slices.ContainsFunc(cmds, func(cmd redis.Cmder) bool { return !h.setsUp(cmd) })
 }
 
-// setsUp reports whether go-redis sends cmd by itself. It does so through the
-// hooks, inside a call that has a slot already.
+// setsUp reports whether go-redis sends cmd by itself, which it does through the
+// hooks, also for pub/sub.
 func (h *hook) setsUp(cmd redis.Cmder) bool {
 	switch cmd.Name() {
 	case "hello", "auth", "select", "client", "readonly", "command":
 		return true
 	case "cluster", "ping":
-		return h.role == clusterNode
+		return h.node
 	}
 	return false
 }
@@ -140,39 +117,3 @@ func hasBlockOption(args []any) bool {
 	}
 	return false
 }
-
-func (h *hook) DialHook(next redis.DialHook) redis.DialHook {
-	if h.role != clusterNode {
-		return next
-	}
-	return func(ctx context.Context, network, addr string) (net.Conn, error) {
-		conn, err := next(ctx, network, addr)
-		if err != nil {
-			return nil, err
-		}
-		if raw, ok := conn.(syscall.Conn); ok { // go-redis looks at idle sockets through it
-			return struct {
-				nodeConn
-				syscall.Conn
-			}{nodeConn{conn}, raw}, nil
-		}
-		return nodeConn{conn}, nil
-	}
-}
-
-// nodeConn hides io.EOF. A cluster client takes that as a reason to send the
-// command again, and has no setting that stops it but keeps redirections.
-type nodeConn struct{ net.Conn }
-
-var errHungUp = errors.New("redis: the server closed the connection")
-
-func (c nodeConn) Read(p []byte) (int, error) {
-	n, err := c.Conn.Read(p)
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		err = errHungUp
-	}
-	return n, err
-}
-
-// NetConn lets go-redis find the socket under TLS.
-func (c nodeConn) NetConn() net.Conn { return c.Conn }

@@ -26,7 +26,7 @@ func readAll(rows *sql.Rows, err error) error {
 		return err
 	}
 	defer rows.Close()
-	for rows.Next() { //nolint:revive // only the end matters
+	for rows.Next() {
 	}
 	return rows.Err()
 }

@@ -6,9 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"time"
 
 	"github.com/weirproject/weir/guard"
-	"github.com/weirproject/weir/guard/internal/deadline"
 )
 
 // failure gives a driver's error its outcome, and marks l if it is of no more
@@ -19,9 +19,9 @@ func (l *link) failure(ctx context.Context, err error) (cut bool, _ error) {
 	}
 	cause := causeOf(err)
 	outcome := cause.outcome()
-	if ended := deadline.Err(ctx); ended != nil && outcome != guard.Declined {
+	if ended(ctx) && outcome != guard.Declined {
 		l.broken = l.broken || l.dialect == otherDialect
-		return true, ended
+		return true, endOf(ctx)
 	}
 	if cause != unknown {
 		return false, guard.Fail(outcome, err)
@@ -36,6 +36,21 @@ func (l *link) failure(ctx context.Context, err error) (cut bool, _ error) {
 		return false, invalid(err) // the driver refused it before the database saw it
 	}
 	return false, err // for Config.Classify
+}
+
+// ended does not wait for the context's timer: a socket that was given the same
+// deadline often fails a moment before that fires.
+func ended(ctx context.Context) bool {
+	deadline, ok := ctx.Deadline()
+	return ctx.Err() != nil || ok && time.Until(deadline) <= 0
+}
+
+// endOf returns why ctx ended, also if it is two contexts merged.
+func endOf(ctx context.Context) error {
+	if ctx.Err() == nil || errors.Is(context.Cause(ctx), context.DeadlineExceeded) {
+		return context.DeadlineExceeded
+	}
+	return ctx.Err()
 }
 
 // connectFailure gives an outcome to an error met before any statement was sent.

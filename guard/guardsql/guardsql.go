@@ -34,6 +34,7 @@ func OpenDB(g *guard.Guard, connector driver.Connector, options ...Option) *sql.
 		connector: connector,
 		dialect:   dialectOf(connector.Driver()),
 		timeout:   config.Timeout,
+		observing: config.ObserveOnly,
 		places:    make(chan struct{}, size),
 		stats:     guard.PoolStats{Size: size},
 	}

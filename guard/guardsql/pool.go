@@ -21,6 +21,7 @@ type pool struct {
 	connector  driver.Connector
 	dialect    dialect
 	timeout    time.Duration
+	observing  bool
 	settings   settings
 	statements registry
 

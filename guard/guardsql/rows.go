@@ -11,7 +11,8 @@ type rows struct {
 	session *session
 	scope   scope
 	raw     driver.Rows
-	plan    *plan // may be nil
+	plan    *plan    // may be nil
+	watcher *watcher // may be nil
 
 	started, atEnd bool
 	err            error
@@ -44,8 +45,8 @@ func (r *rows) advance(step func() error) error {
 		return s.lost
 	}
 	// SQLite has its first row ready, but may work for ever on the next.
-	if r.started && s.handle.pool.settings.interrupt != nil {
-		s.watch(r.scope)
+	if r.started && r.watcher == nil && s.handle.pool.settings.interrupt != nil {
+		r.watcher = s.watch(r.scope)
 	}
 	r.started = true
 	r.err = s.run(r.scope, func() error {
@@ -84,11 +85,11 @@ func (r *rows) Close() (err error) {
 	l.finish(r.plan, err)
 
 	s.openRows--
-	switch {
-	case s.lost != nil && s.openRows == 0:
+	r.watcher.stop()
+	if s.lost != nil && s.openRows == 0 {
 		s.releaseLink()
-	case s.tx == nil:
-		s.unwatch()
+	} else if s.tx != nil && s.openRows == 0 && s.tx.scope.ctx.Err() != nil {
+		_ = s.expire(s.tx.scope) // its watcher had to spare the rows
 	}
 	r.scope.end()
 	return err

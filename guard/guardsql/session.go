@@ -3,10 +3,7 @@ package guardsql
 import (
 	"cmp"
 	"context"
-	"database/sql/driver"
 	"errors"
-	"sync"
-	"time"
 
 	"github.com/weirproject/weir/guard"
 )
@@ -30,8 +27,6 @@ type session struct {
 	verdict error // the latest statement's
 	lost    error // why nothing more can run
 	cut     bool  // a context ended a statement
-
-	watcher *watcher // nil unless the deadline needs acting on
 }
 
 // A scope is the context that a statement or a transaction runs under.
@@ -72,8 +67,10 @@ func (s *session) do(ctx context.Context, op operation) error {
 func (s *session) scopeFor(ctx context.Context) scope {
 	if s.tx == nil {
 		// A sql.Conn keeps its one slot, but each statement has a timeout.
-		timeout := cmp.Or(guard.OptionsOf(ctx).Timeout, s.handle.pool.timeout)
-		timed, cancel := context.WithTimeout(ctx, timeout)
+		if s.handle.pool.observing {
+			return scope{ctx: ctx, caller: ctx, later: true}
+		}
+		timed, cancel := context.WithTimeout(ctx, cmp.Or(guard.OptionsOf(ctx).Timeout, s.handle.pool.timeout))
 		return scope{ctx: timed, caller: ctx, cancel: cancel, later: true}
 	}
 	outer := s.tx.scope
@@ -98,9 +95,6 @@ func (s *session) run(sc scope, call func() error) error {
 		return nil
 	}
 	cut, err := s.link.failure(sc.ctx, err)
-	if cut {
-		err = endOf(sc.ctx)
-	}
 	err = s.explain(sc, err, true)
 	if cut || !s.link.alive() {
 		s.abort(err, cut)
@@ -109,14 +103,6 @@ func (s *session) run(sc scope, call func() error) error {
 	s.verdict = err
 	s.permit.Pause()
 	return err
-}
-
-// endOf tells a merged context's deadline from its cancellation.
-func endOf(ctx context.Context) error {
-	if ctx.Err() == nil || errors.Is(context.Cause(ctx), context.DeadlineExceeded) {
-		return context.DeadlineExceeded
-	}
-	return ctx.Err()
 }
 
 // expire ends a session whose time ran out while the program had the turn.
@@ -160,10 +146,8 @@ func (s *session) releaseLink() {
 	if l == nil {
 		return
 	}
-	s.unwatch()
 	if s.tx != nil {
-		// A server rolls back when its client is gone, which needs no waiting.
-		l.broken = l.dialect != sqlite || s.tx.raw.Rollback() != nil && !l.alive() || l.broken
+		s.tx.abandon(l)
 	}
 	s.link = nil
 	s.handle.pool.release(l, s.cut)
@@ -185,58 +169,3 @@ func (s *session) close() {
 }
 
 var errSessionOver = errors.New("guardsql: the connection has gone back to the pool")
-
-// A watcher acts on a deadline while the program or the driver does not.
-type watcher struct {
-	stop func() bool
-
-	mu  sync.Mutex
-	raw driver.Conn // nil once it must not be interrupted any more
-}
-
-// watch makes sure that the end of sc stops a running statement, and rolls back
-// a transaction that the program has left open.
-func (s *session) watch(sc scope) {
-	if s.watcher != nil {
-		return
-	}
-	w := &watcher{raw: s.link.raw}
-	s.watcher = w
-	w.stop = context.AfterFunc(sc.ctx, func() {
-		h := s.handle
-		if interrupt := h.pool.settings.interrupt; interrupt == nil {
-			h.mu.Lock()
-		} else {
-			// An interrupt is lost if it comes just before its statement starts.
-			for !h.mu.TryLock() {
-				if !w.interrupt(interrupt) {
-					return
-				}
-				time.Sleep(time.Millisecond)
-			}
-		}
-		defer h.mu.Unlock()
-		if s.watcher == w && s.openRows == 0 {
-			_ = s.expire(sc) // the program's next call gets it
-		}
-	})
-}
-
-func (w *watcher) interrupt(interrupt func(driver.Conn)) bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.raw != nil {
-		interrupt(w.raw)
-	}
-	return w.raw != nil
-}
-
-func (s *session) unwatch() {
-	if w := s.watcher; w != nil {
-		s.watcher = nil
-		w.stop()
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.raw = nil
-	}
-}

@@ -157,7 +157,7 @@ func TestStatementsOwnDeadlineEndsItsTransaction(t *testing.T) {
 			}
 			brief, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
 			defer cancel()
-			_, _ = tx.ExecContext(brief, s.forever)
+			_ = readAll(tx.QueryContext(brief, s.stallsLate))
 			return nil // the commit must not pretend that all went well
 		})
 		wantOutcome(t, err, guard.BudgetExhausted)

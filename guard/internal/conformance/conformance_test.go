@@ -146,10 +146,10 @@ func TestSaturatedDependencyLeavesTheOthersUntouched(t *testing.T) {
 		}
 	}
 	leave()
-	for _, d := range stuck {
-		d.takes(0) // Redis's callers wait for their replies
+	start := time.Now()
+	if callers.Wait(); time.Since(start) > 5*slack {
+		t.Errorf("callers that left returned after %v", time.Since(start))
 	}
-	callers.Wait()
 }
 
 func TestShortBudgetsOpenTheBreakerOnlyWhenTheDependencyTurnsSlow(t *testing.T) {
