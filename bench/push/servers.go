@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -51,11 +49,9 @@ func start(b *harness.B, name string, secure bool) (s *server) {
 	certificate, err := pushtest.NewCertificate()
 	b.Must(err)
 	if secure {
-		dir := b.TempDir()
-		files = []string{filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")}
-		b.Must(os.WriteFile(files[0], []byte(certificate.CertPEM), 0o600))
-		b.Must(os.WriteFile(files[1], []byte(certificate.KeyPEM), 0o600))
-		lines = []string{fmt.Sprintf("tls: {cert: %q, key: %q}", files[0], files[1])}
+		cert, key, err := certificate.Save(b.TempDir())
+		b.Must(err)
+		files, lines = []string{cert, key}, []string{fmt.Sprintf("tls: {cert: %q, key: %q}", cert, key)}
 	}
 	if name == weir {
 		s = startWeir(b, testbed.WeirOptions{}, lines...)

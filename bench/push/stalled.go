@@ -54,10 +54,9 @@ func stalledRound(b *harness.B, stall bool) harness.Sample {
 	a.timed = func(i int) bool { return i%10 != 0 }
 	sample := harness.Sample{}
 	const callsASecond, broadcastEvery = 50, 25 // 2,000 unicasts and 2 broadcasts a second
-	began := time.Now()
-	for n := range int(b.Duration.Seconds() * callsASecond) {
-		due := began.Add(time.Duration(n) * time.Second / callsASecond)
-		time.Sleep(time.Until(due))
+	n := 0
+	for due := range onTime(callsASecond, b.Duration) {
+		n++
 		var call []message
 		for range 40 {
 			call = append(call, a.toOne(a.members[rand.IntN(len(a.members))]))

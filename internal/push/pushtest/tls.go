@@ -7,7 +7,10 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"net"
+	"os"
+	"path/filepath"
 	"time"
 )
 
@@ -36,4 +39,10 @@ func NewCertificate() (Certificate, error) {
 	}
 	c.Client.RootCAs.AppendCertsFromPEM([]byte(c.CertPEM))
 	return c, err
+}
+
+// Save writes the certificate and its key into a folder, and returns their paths.
+func (c Certificate) Save(dir string) (cert, key string, err error) {
+	cert, key = filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem")
+	return cert, key, errors.Join(os.WriteFile(cert, []byte(c.CertPEM), 0o600), os.WriteFile(key, []byte(c.KeyPEM), 0o600))
 }
