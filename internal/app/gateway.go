@@ -16,6 +16,10 @@ func (a *App) startGateway(context.Context) error {
 	if err != nil {
 		return err
 	}
+	deliveries, err := a.openOutbox()
+	if err != nil {
+		return err
+	}
 	l, err := a.listen("gateway", a.cfg.Gateway.Config)
 	if err != nil {
 		return err
@@ -23,7 +27,7 @@ func (a *App) startGateway(context.Context) error {
 	a.gateway = gateway.New(gateway.Options{
 		Sources: sources, Verifier: a.verifier, Controls: a.controls, Proxies: a.cfg.TrustedProxies, Timeouts: l.Config.Timeouts,
 		Enqueue: func(ctx context.Context, d call.Delivery) (string, error) {
-			return a.outbox.Enqueue(ctx, outbox.Request(d))
+			return deliveries.Enqueue(ctx, outbox.Request(d))
 		},
 		Metrics: a.metrics, Collector: a.guards.Metrics, Log: a.log, Tracer: a.tracer,
 	})

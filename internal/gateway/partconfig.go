@@ -39,7 +39,7 @@ func (b *routeBuilder) buildPart(index int, name string) *part {
 		site.Name = b.route.pattern + " " + name
 		p.call = c.Call.Compile(site)
 		_, address := site.Source.Address()
-		p.id = memo.AddList(nil, []string{site.Name, address, fmt.Sprint(site.Source.Headers), asYAML(c.Call)}).Key()
+		p.id = memo.AddList(nil, []string{site.Name, address, fmt.Sprint(site.Source.Headers), c.Call.Fingerprint()}).Key()
 	}
 	p.needs = b.needs(r, c.After, b.parser.Refs[earlierRefs:])
 
@@ -88,11 +88,6 @@ func compilePick(node *yaml.Node) (rawjson.Pick, error) {
 		return nil, errors.New("must list the fields to keep, as in [id, owner.name]")
 	}
 	return rawjson.NewPick(fields)
-}
-
-func asYAML[T any](config T) string {
-	text, _ := yaml.Marshal(config) // it was read from YAML
-	return string(text)
 }
 
 // fallback is a [Fallback], compiled. The zero value has nothing to offer.

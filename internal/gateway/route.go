@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"cmp"
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -142,7 +143,7 @@ func (b *routeBuilder) buildAggregate() {
 func (r *route) identify() memo.Key {
 	var key memo.KeyBuilder
 	for _, p := range r.parts {
-		key = memo.Add(memo.Add(key, p.id[:]), asYAML(Part{Pick: p.config.Pick, Hidden: p.config.Hidden, When: p.config.When, Unless: p.config.Unless}))
+		key = memo.Add(memo.Add(key, p.id[:]), fmt.Sprint(p.pick, p.config.Hidden, p.when, p.unless, p.config.After))
 	}
 	for _, input := range r.inputs {
 		key = memo.Add(key, input.String())

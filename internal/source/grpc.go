@@ -11,12 +11,12 @@ import (
 	"time"
 
 	"google.golang.org/grpc"
-	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	"google.golang.org/grpc/metadata"
 
 	"github.com/weirproject/weir/guard"
+	"github.com/weirproject/weir/guard/guardgrpc"
 )
 
 // schemaLifetime is how long a backend's new fields may go unnoticed.
@@ -61,13 +61,10 @@ func openGRPC(config Config, g *guard.Guard, tlsConfig *tls.Config) (*GRPCClient
 	if tlsConfig != nil {
 		security = credentials.NewTLS(tlsConfig)
 	}
-	// gRPC's own pause between connection attempts grows to two minutes.
-	reconnect := backoff.Config{BaseDelay: 100 * time.Millisecond, Multiplier: 1.6, Jitter: 0.2, MaxDelay: time.Second}
 	var err error
-	c.ClientConn, err = grpc.NewClient(config.GRPC, append([]grpc.DialOption{},
+	c.ClientConn, err = grpc.NewClient(config.GRPC, append(guardgrpc.DialOptions(g),
 		grpc.WithTransportCredentials(security),
 		grpc.WithUserAgent("weir"),
-		grpc.WithConnectParams(grpc.ConnectParams{Backoff: reconnect, MinConnectTimeout: 3 * time.Second}),
 		grpc.WithDisableServiceConfig(),
 		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"round_robin": {}}]}`),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(int(config.MaxBody))),

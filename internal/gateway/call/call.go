@@ -156,6 +156,18 @@ func (c *Config) texts() map[string]string {
 	}
 }
 
+// Fingerprint differs between configs that ask different things.
+func (c *Config) Fingerprint() string {
+	var values [][]byte
+	for _, node := range append([]yaml.Node{c.Body, c.Request}, c.Args...) {
+		if node.Kind != 0 {
+			value, _ := ref.Static(&node) // Compile reports what is wrong with it
+			values = append(values, value)
+		}
+	}
+	return fmt.Sprintf("%q %q %q %q %q %t", c.texts(), values, c.Headers, c.ForwardHeaders, c.Command, c.JSON)
+}
+
 // keys returns the keys that are set, sorted.
 func (c *Config) keys() []string {
 	set := map[string]bool{
