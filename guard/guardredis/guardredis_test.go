@@ -145,6 +145,8 @@ func TestClients(t *testing.T) {
 			{"watch is guarded", testWatch},
 			{"waiting is left unguarded", testWaiting},
 			{"only the guard retries", testRetries},
+			{"a refused command does not repeat its pipeline", testPipelineRunsOnce},
+			{"redirections are followed", testRedirection},
 			{"the deadline holds", testDeadline},
 			{"a caller can leave", testCallerLeaves},
 			{"a dead server opens the breaker", testDeadServer},
@@ -268,6 +270,51 @@ func testRetries(t *testing.T, d *deployment) {
 				t.Errorf("the %s ran %s times, want %s", name, got, want)
 			}
 		}
+	}
+}
+
+func testPipelineRunsOnce(t *testing.T, d *deployment) {
+	client, _ := d.open(t, guard.Config{})
+	ctx := t.Context()
+	_, err := client.Pipelined(ctx, func(pipe redis.Pipeliner) error {
+		pipe.Eval(ctx, "return redis.error_reply('TRYAGAIN during a resharding')", []string{"once"})
+		return pipe.Incr(ctx, "once").Err()
+	})
+	wantOutcome(t, err, guard.DependencyBusy)
+	if runs := d.plain.Get(ctx, "once").Val(); runs != "1" {
+		t.Errorf("INCR ran %s times", runs)
+	}
+}
+
+func testRedirection(t *testing.T, d *deployment) {
+	plain, ok := d.plain.(*redis.ClusterClient)
+	if !ok {
+		return
+	}
+	ctx, key := t.Context(), "{moved}"
+	one, g := d.open(t, guard.Config{MaxInFlight: 1, MaxWait: -1})
+	many, _ := d.open(t, guard.Config{MaxInFlight: 1, MaxWait: -1})
+	for _, client := range []redis.UniversalClient{one, many} { // they learn the slots as they are
+		wantOutcome(t, client.Exists(ctx, key).Err(), guard.OK)
+	}
+	slot := plain.ClusterKeySlot(ctx, key).Val()
+	heir := redis.NewClient(&redis.Options{Addr: d.servers[1-slot/8192].Addr})
+	defer heir.Close()
+	id := heir.ClusterMyID(ctx).Val()
+	err := errors.Join(heir.Do(ctx, "cluster", "bumpepoch").Err(), plain.ForEachShard(ctx, func(ctx context.Context, node *redis.Client) error {
+		return node.Do(ctx, "cluster", "setslot", slot, "node", id).Err()
+	}))
+	if err != nil {
+		t.Fatal(err)
+	}
+
+	wantOutcome(t, one.Incr(ctx, key).Err(), guard.OK)
+	_, err = many.Pipelined(ctx, func(pipe redis.Pipeliner) error {
+		pipe.Incr(ctx, key)
+		return pipe.Incr(ctx, key).Err()
+	})
+	if got := heir.Get(ctx, key).Val(); got != "3" || err != nil || g.Stats().Outcomes[guard.OK] != 2 {
+		t.Errorf("the new node has %q, %v; outcomes %v", got, err, g.Stats().Outcomes)
 	}
 }
 

@@ -32,6 +32,9 @@ func (h *hook) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 }
 
 func (h *hook) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	if h.node {
+		next = h.sendOnce(next)
+	}
 	return func(ctx context.Context, cmds []redis.Cmder) error {
 		if h.exemptAll(cmds) || ctx.Value(unguardedKey{}) != nil {
 			return next(ctx, cmds)
@@ -65,6 +68,23 @@ func (h *hook) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.Process
 		return resultOf(answer, err)
 	}
 }
+
+// sendOnce keeps a cluster client from sending all of a node's commands again
+// when the first is answered TRYAGAIN or the like, although the others have run.
+// It spares a pipeline that holds a command which forbids retries.
+func (h *hook) sendOnce(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
+	return func(ctx context.Context, cmds []redis.Cmder) error {
+		// A transaction runs whole or not at all.
+		if len(cmds) < 2 || cmds[len(cmds)-1].Name() == "exec" || h.setsUp(cmds[0]) && h.exemptAll(cmds) {
+			return next(ctx, cmds)
+		}
+		return next(ctx, append(slices.Clip(cmds), noRetry{redis.NewStatusCmd(ctx, "ping")}))
+	}
+}
+
+type noRetry struct{ redis.Cmder }
+
+func (noRetry) NoRetry() bool { return true }
 
 func (h *hook) do(ctx context.Context, send func(context.Context) error) error {
 	return h.guard.Do(ctx, func(ctx context.Context) error {
