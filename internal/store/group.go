@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -97,6 +98,9 @@ func (g *Group[T]) withdraw(w *write[T]) bool {
 
 // lead commits first together with what waits behind it, and passes the turn on.
 func (g *Group[T]) lead(first *write[T]) error {
+	// On a busy or single core, callers that are ready to run cannot join
+	// unless they get to: a sync is too short for the runtime to switch to them.
+	runtime.Gosched()
 	batch, weight := []*write[T]{first}, first.weight
 	g.mu.Lock()
 	for len(g.queue) > 0 && weight+g.queue[0].weight <= g.MaxBatch {
