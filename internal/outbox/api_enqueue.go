@@ -43,7 +43,10 @@ func (s *Service) registerEnqueue(api *admin.API) {
 
 func (s *Service) serveEnqueue(w http.ResponseWriter, r *http.Request) error {
 	var in submission
-	err := json.UnmarshalRead(http.MaxBytesReader(w, r.Body, int64(s.config.MaxBody)+envelopeBytes), &in, json.RejectUnknownMembers(true))
+	text, err := io.ReadAll(http.MaxBytesReader(w, r.Body, int64(s.config.MaxBody)+envelopeBytes))
+	if err == nil {
+		err = json.Unmarshal(text, &in, json.RejectUnknownMembers(true))
+	}
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return s.tooLarge()
 	}

@@ -123,10 +123,10 @@ func newRequest(ctx context.Context, src *source.Source, j *job) (*http.Request,
 		return nil, err
 	}
 	id := j.id.String()
-	request.Header.Set("Idempotency-Key", cmp.Or(j.key, id))
-	request.Header.Set("Webhook-Id", id)
-	if len(j.body) > 0 && request.Header.Get("Content-Type") == "" {
-		request.Header.Set("Content-Type", "application/json")
+	header := request.Header
+	header["Idempotency-Key"], header["Webhook-Id"] = []string{cmp.Or(j.key, id)}, []string{id}
+	if len(j.body) > 0 && header["Content-Type"] == nil {
+		header["Content-Type"] = []string{"application/json"}
 	}
 	if src.Config.Secret == "" {
 		return request, nil
@@ -137,7 +137,6 @@ func newRequest(ctx context.Context, src *source.Source, j *job) (*http.Request,
 	}
 	now := time.Now()
 	signature, err := signer.Sign(id, now, j.body)
-	request.Header.Set("Webhook-Timestamp", strconv.FormatInt(now.Unix(), 10))
-	request.Header.Set("Webhook-Signature", signature)
+	header["Webhook-Timestamp"], header["Webhook-Signature"] = []string{strconv.FormatInt(now.Unix(), 10)}, []string{signature}
 	return request, err
 }

@@ -44,7 +44,7 @@ func (s *Service) apply(ctx context.Context, c change, ids []id, states ...state
 		changed = 0
 		for key, ids := range byQueue {
 			for _, from := range states {
-				n, err := execByID(ctx, tx, `UPDATE `+usingID(tx.Dialect)+` SET `+c.from[from]+` state = ? AND id IN`, ids, c.to, from)
+				n, err := execByID(ctx, tx, update(tx.Dialect)+` SET `+c.from[from]+` state = ? AND id IN`, ids, c.to, from)
 				if err != nil {
 					return err
 				}

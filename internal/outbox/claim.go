@@ -43,7 +43,7 @@ func (s *Service) claim(ctx context.Context, key queueKey, room room) (jobs []*j
 		for i, j := range jobs {
 			ids[i], j.lease = j.id, lease
 		}
-		_, err = execByID(ctx, tx, `UPDATE `+usingID(tx.Dialect)+` SET due = ?, claim = ? WHERE id IN`, ids, lease.end.UnixMilli(), lease.claim)
+		_, err = execByID(ctx, tx, update(tx.Dialect)+` SET due = ?, claim = ? WHERE id IN`, ids, lease.end.UnixMilli(), lease.claim)
 		return err
 	})
 	if err != nil {

@@ -64,7 +64,7 @@ func recordDelivered(ctx context.Context, tx *store.Tx, kind resultKind, results
 	for i, r := range results {
 		ids[i] = r.id
 	}
-	statement := `UPDATE ` + usingID(tx.Dialect) + ` SET state = ?, due = NULL, claim = 0, body = NULL, last_answer = NULL, ` + setAttempt + ` WHERE state = ? AND id IN`
+	statement := update(tx.Dialect) + ` SET state = ?, due = NULL, claim = 0, body = NULL, last_answer = NULL, ` + setAttempt + ` WHERE state = ? AND id IN`
 	return execByID(ctx, tx, statement, ids, delivered, results[0].at.UnixMilli(), kind.outcome.String(), kind.status, waiting)
 }
 
@@ -82,7 +82,7 @@ func recordUndelivered(ctx context.Context, tx *store.Tx, kind resultKind, resul
 			}
 			return `CASE id` + strings.Repeat(` WHEN ? THEN ?`, len(chunk)) + ` END`
 		}
-		statement := `UPDATE ` + usingID(tx.Dialect) + ` SET state = ?, claim = 0, due = ` +
+		statement := update(tx.Dialect) + ` SET state = ?, claim = 0, due = ` +
 			eachOwn(func(r result) any { return sql.NullInt64{Int64: r.due, Valid: kind.state == waiting} })
 		if kind.attempted {
 			args = append(args, chunk[0].at.UnixMilli(), kind.outcome.String(), kind.status)

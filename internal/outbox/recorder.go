@@ -13,7 +13,7 @@ import (
 const (
 	// recordDelay lets results share a commit. A kill -9 repeats the attempts
 	// that ended within it.
-	recordDelay    = 10 * time.Millisecond
+	recordDelay    = 20 * time.Millisecond
 	maxRecordBatch = 512
 	// No attempt starts while this many results wait for SQL.
 	maxUnrecorded = 1024

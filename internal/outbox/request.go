@@ -8,8 +8,6 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/weirproject/weir/guard"
 	"github.com/weirproject/weir/guard/guardhttp"
 	"github.com/weirproject/weir/internal/admin"
@@ -68,15 +66,13 @@ func (s *Service) isHTTPSource(name string) bool {
 }
 
 // fingerprint tells a repeated request from another one under the same key,
-// after the body is gone. Spacing and the order of members make no difference.
+// after the body is gone.
 func (r *Request) fingerprint() int64 {
 	if r.IdempotencyKey == "" {
 		return 0
 	}
-	body := jsontext.Value(r.Body).Clone()
-	_ = body.Format(jsontext.ReorderRawObjects(true)) // what is not JSON stays as it is
 	hash := sha256.New()
 	hash.Write([]byte(r.Path + " "))
-	hash.Write(body)
+	hash.Write(r.Body)
 	return int64(binary.BigEndian.Uint64(hash.Sum(nil)))
 }

@@ -69,9 +69,14 @@ func using(d store.Dialect, index string) string {
 	return d.Pick("outbox_deliveries INDEXED BY "+index, "outbox_deliveries FORCE INDEX ("+index+")")
 }
 
-func usingID(d store.Dialect) string {
-	return d.Pick("outbox_deliveries", "outbox_deliveries FORCE INDEX (PRIMARY)")
+// update begins a statement that finds its rows by id.
+func update(d store.Dialect) string {
+	return "UPDATE" + orFail(d) + " outbox_deliveries" + d.Pick("", " FORCE INDEX (PRIMARY)")
 }
+
+// orFail spares SQLite a copy of every page that a statement changes, which it
+// would keep to undo that statement alone. Any error undoes the transaction.
+func orFail(d store.Dialect) string { return d.Pick(" OR FAIL", "") }
 
 // inChunks calls run with "(?,…)" and args followed by some of the values,
 // until all have been used.

@@ -167,7 +167,7 @@ func TestOneKeyMakesOneDeliveryUntilItIsPruned(t *testing.T) {
 			})
 		}
 		callers.Wait()
-		id := enqueue(t, weir, request, "a", "order-é", `{"b": 9007199254740993, "a": 1}`)
+		id := enqueue(t, weir, request, "a", "order-é", body)
 		for answer := range answers.Range {
 			if text := fmt.Sprint(answer); !strings.HasPrefix(text, "202") || !strings.Contains(text, id) {
 				t.Errorf("a caller got %s, want %s", answer, id)
