@@ -3,10 +3,14 @@ package guard
 import "time"
 
 const (
+	// A round ends when it has minRoundCalls and its mean is conclusive, or at
+	// the latest with maxRoundCalls or after maxRoundTime.
 	minRoundCalls = 30
 	maxRoundCalls = 150
 	maxRoundTime  = 2 * time.Second
-	minRoundLate  = 8
+	// minRoundLate is the fewest late calls that halve the limit.
+	minRoundLate = 8
+	// troubleMemory is how long a late call holds back growth when calls are few.
 	troubleMemory = 5 * time.Second
 	// busyCaution is how long after a 429 the limit grows one slot at a time.
 	busyCaution = 10 * time.Second

@@ -91,8 +91,14 @@ func TestOnlyTheDependencysOwnFailuresCount(t *testing.T) {
 	}{
 		"nearly expired": {func(ctx context.Context, g *guard.Guard) error { return within(ctx, 40*ms, g, takes(50*ms)) }, guard.BudgetExhausted},
 		"expired":        {func(ctx context.Context, g *guard.Guard) error { return within(ctx, 5*ms, g, takes(50*ms)) }, guard.BudgetExhausted},
-		"4xx":            {func(ctx context.Context, g *guard.Guard) error { return g.Do(ctx, returns(guard.Decline(errBroken))) }, guard.Declined},
-		"429":            {func(ctx context.Context, g *guard.Guard) error { return g.Do(ctx, returns(guard.Busy(errBroken, 0))) }, guard.DependencyBusy},
+		"slow to stop": {func(ctx context.Context, g *guard.Guard) error {
+			return within(ctx, 40*ms, g, func(ctx context.Context) error {
+				defer time.Sleep(200 * ms)
+				return takes(50 * ms)(ctx)
+			})
+		}, guard.BudgetExhausted},
+		"4xx": {func(ctx context.Context, g *guard.Guard) error { return g.Do(ctx, returns(guard.Decline(errBroken))) }, guard.Declined},
+		"429": {func(ctx context.Context, g *guard.Guard) error { return g.Do(ctx, returns(guard.Busy(errBroken, 0))) }, guard.DependencyBusy},
 		"the caller leaves": {func(ctx context.Context, g *guard.Guard) error {
 			ctx, leave := context.WithCancel(ctx)
 			time.AfterFunc(500*ms, leave)

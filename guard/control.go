@@ -76,8 +76,12 @@ func (g *Guard) SetQuota(slots int) (inFlight int) {
 
 // CancelRunning ends the contexts of all running calls but the oldest keep.
 // They fail as DependencyBusy with the given cause, which is not held against
-// the dependency. Each keeps its slot until it is released.
+// the dependency. Each keeps its slot until it is released. In observe-only
+// mode it does nothing.
 func (g *Guard) CancelRunning(keep int, cause error) {
+	if g.config.ObserveOnly {
+		return
+	}
 	var canceled []*Permit
 	g.gate.mu.Lock()
 	for n := g.running.newest; n != nil && len(canceled) < g.running.len-keep; n = n.prev {

@@ -64,6 +64,9 @@ func (p *Permit) spent(now time.Duration) timeSpent {
 	default:
 		spent.chance = spent.took
 	}
+	if !p.guard.config.ObserveOnly {
+		spent.chance = min(spent.chance, p.allowed) // a driver may take a while to stop
+	}
 	return spent
 }
 

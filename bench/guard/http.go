@@ -20,6 +20,11 @@ var (
 
 // serveDependency is the model's dependency behind HTTP. A path names the work.
 func serveDependency(args []string) error {
+	timers, err := sharpenTimers()
+	if err != nil {
+		return err
+	}
+	defer timers.Close()
 	var dependency loadmodel.Dependency
 	dependency.SetWorkers(loadmodel.Workers)
 	return http.ListenAndServe(args[0], http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -70,6 +75,9 @@ func throughTransport() loadmodel.Policy {
 
 func overHTTP(b *harness.B) {
 	server := b.StartPeer(harness.ServerCore, "dependency")
+	timers, err := sharpenTimers()
+	b.Must(err)
+	defer timers.Close()
 	contender := func(name string, policy func() loadmodel.Policy, transport func() http.RoundTripper) harness.Contender {
 		return harness.Contender{Name: name, Round: func(b *harness.B) harness.Sample {
 			client := http.Client{Transport: transport()}
