@@ -29,7 +29,7 @@ func newRoot() *cobra.Command {
 	}
 	g.addFlags(root)
 	root.AddCommand(
-		serveCommand(g), checkCommand(g), tokenCommand(g), reloadCommand(g),
+		serveCommand(g), checkCommand(g), tokenCommand(g), reloadCommand(g), statusCommand(g),
 		linksCommand(g), publishCommand(g), deliveriesCommand(g),
 		switchCommand(g), blockCommand(g), backOffCommand(g), keysCommand(g),
 		backupCommand(g), restoreCommand(g), schemaCommand(),

@@ -43,6 +43,7 @@ func NewAPI(cfg Config, keys *Keys, version string) *API {
 		NotFound("no operation answers %s %s; is its service running on this node?", r.Method, r.URL.Path).Write(w)
 	})
 	keys.register(a)
+	keys.registerSessions(a)
 	return a
 }
 
@@ -94,22 +95,29 @@ func (a *API) Handle(scope Scope, op huma.Operation, handler func(http.ResponseW
 	})
 }
 
+// HandleOpen adds a handler that needs no key, for the console's own files.
+func (a *API) HandleOpen(pattern string, handler http.Handler) { a.mux.Handle(pattern, handler) }
+
 // Timeouts returns the listener's timeouts, for [listen.NewProgress].
 func (a *API) Timeouts() listen.Timeouts { return a.timeouts }
 
 // admit answers a request whose key is missing or too weak.
 func (a *API) admit(w http.ResponseWriter, r *http.Request, scope Scope) (*Key, bool) {
-	key := a.keys.find(presentedKey(r))
+	key := a.keys.of(r)
 	switch {
 	case key == nil:
-		w.Header().Set("WWW-Authenticate", "Bearer")
-		guardhttp.NewProblem(guard.Unauthenticated, "send a valid admin key in "+keyHeader).Write(w)
+		unauthenticated(w)
 	case !key.allows(scope, r.Method):
 		guardhttp.NewProblem(guard.Forbidden, "this key lacks the scope "+string(scope)).Write(w)
 	default:
 		return key, true
 	}
 	return nil, false
+}
+
+func unauthenticated(w http.ResponseWriter) {
+	w.Header().Set("WWW-Authenticate", "Bearer")
+	guardhttp.NewProblem(guard.Unauthenticated, "send a valid admin key in "+keyHeader).Write(w)
 }
 
 func security(scope Scope) []map[string][]string {

@@ -53,6 +53,8 @@ type Key struct {
 	Scopes    []Scope   `json:"scopes"`
 	CreatedAt time.Time `json:"created_at"`
 	CreatedBy string    `json:"created_by"`
+
+	hash keyHash
 }
 
 func (k *Key) allows(scope Scope, method string) bool {
@@ -89,7 +91,7 @@ func OpenKeys(ctx context.Context, db *store.DB, changes *cluster.Changes, root 
 func (k *Keys) load(ctx context.Context) error {
 	k.loading.Lock()
 	defer k.loading.Unlock()
-	byHash := map[keyHash]*Key{k.root: {Name: rootName, Scopes: []Scope{ScopeAdmin}}}
+	byHash := map[keyHash]*Key{k.root: {Name: rootName, Scopes: []Scope{ScopeAdmin}, hash: k.root}}
 	err := store.Each(ctx, k.db, `SELECT name, hash, scopes, created_at, created_by FROM admin_keys`, nil, func(row store.Row) error {
 		var (
 			key     Key
@@ -104,7 +106,8 @@ func (k *Keys) load(ctx context.Context) error {
 		for scope := range strings.FieldsSeq(scopes) {
 			key.Scopes = append(key.Scopes, Scope(scope))
 		}
-		byHash[keyHash(hash)] = &key
+		copy(key.hash[:], hash)
+		byHash[key.hash] = &key
 		return nil
 	})
 	if err == nil {
@@ -120,9 +123,17 @@ func (k *Keys) find(secret string) *Key {
 	return (*k.byHash.Load())[hashKey(secret)]
 }
 
+// of returns the key that r presents, or has signed in with, or nil.
+func (k *Keys) of(r *http.Request) *Key {
+	if secret := presentedKey(r); secret != "" {
+		return k.find(secret)
+	}
+	return k.fromSession(r)
+}
+
 // IsValid reports whether r carries a key with the scope.
 func (k *Keys) IsValid(r *http.Request, scope Scope) bool {
-	key := k.find(presentedKey(r))
+	key := k.of(r)
 	return key != nil && key.allows(scope, r.Method)
 }
 

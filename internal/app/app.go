@@ -144,6 +144,7 @@ func (a *App) loadConfig(context.Context) error {
 	a.drainer.Delay, a.drainer.Grace = cfg.Shutdown.Delay, cfg.Shutdown.Grace
 	a.log = telemetry.NewLogger(cfg.Log, a.options.Log)
 	slog.SetDefault(a.log)
+	cluster.QuietRedis()
 	a.metrics = telemetry.NewRegistry(a.options.Version)
 	a.guards = telemetry.NewGuards(a.metrics)
 	a.room = listen.NewRoom()

@@ -14,7 +14,9 @@ import (
 
 	"github.com/weirproject/weir/internal/admin"
 	"github.com/weirproject/weir/internal/cluster"
+	"github.com/weirproject/weir/internal/console"
 	"github.com/weirproject/weir/internal/datadir"
+	"github.com/weirproject/weir/internal/telemetry"
 )
 
 // NodeList is every node with the live state of its dependencies.
@@ -43,6 +45,7 @@ func (a *App) join(ctx context.Context) error {
 	members, err := cluster.Join(ctx, a.db, func() cluster.Node {
 		node := self
 		node.ReportedAt, node.Draining, node.Dependencies = time.Now().UTC(), !a.drainer.Ready(), a.guards.Dependencies()
+		node.Traffic = telemetry.ReadTraffic(a.metrics)
 		return node
 	})
 	if err != nil {
@@ -50,6 +53,7 @@ func (a *App) join(ctx context.Context) error {
 	}
 	a.onClose(members.Leave)
 	a.loops.Go(func() { members.Run(ctx) })
+	console.Register(a.api, members)
 	admin.Register(a.api, admin.ScopeRead, huma.Operation{
 		OperationID: "list-sources", Method: http.MethodGet, Path: "/api/sources", Tags: []string{"node"},
 		Summary: "Show each dependency's live state, on every node",

@@ -31,6 +31,7 @@ type Node struct {
 	ReportedAt   time.Time              `json:"reported_at"`
 	Draining     bool                   `json:"draining"`
 	Dependencies []telemetry.Dependency `json:"dependencies"`
+	Traffic      []telemetry.Traffic    `json:"traffic"`
 }
 
 // Members lists the nodes on one store. Nothing that serves traffic depends on it.

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -43,7 +42,6 @@ func ParseRedisURL(url string) (RedisURL, error) {
 // OpenRedis returns a client and its guard. It does not connect yet: Redis holds
 // only what may be lost, so a node starts without it.
 func OpenRedis(name, url string) (redis.UniversalClient, *guard.Guard, error) {
-	quietRedis()
 	open, err := ParseRedisURL(url)
 	if err != nil {
 		return nil, nil, err
@@ -55,8 +53,9 @@ func OpenRedis(name, url string) (redis.UniversalClient, *guard.Guard, error) {
 	return open(g), g, nil
 }
 
-// quietRedis moves go-redis's own lines, one for every failed dial, to the debug log.
-var quietRedis = sync.OnceFunc(func() { redis.SetLogger(debugLog{}) })
+// QuietRedis moves go-redis's own lines, one for every failed dial, to the debug
+// log. Call it before any client is made.
+func QuietRedis() { redis.SetLogger(debugLog{}) }
 
 type debugLog struct{}
 

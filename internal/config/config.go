@@ -87,6 +87,7 @@ func (c *Config) check(r setting.Report) {
 	c.Push.Check(r.At("push"))
 	c.Sources.Check(r.At("sources"))
 	c.Gateway.Check(r.At("gateway"), c.Sources, c.Shutdown.Grace)
+	c.Gateway.CheckLanes(r.At("gateway"), c.Outbox.LaneNames())
 	c.Outbox.Check(r.At("outbox"))
 	c.Outbox.CheckSources(r.At("outbox"), c.Sources)
 }

@@ -2,6 +2,7 @@ package telemetry
 
 import (
 	"math"
+	"strings"
 	"time"
 
 	"github.com/weirproject/weir/guard"
@@ -47,10 +48,14 @@ func describe(g *guard.Guard) Dependency {
 	d := Dependency{
 		Name: s.Name, SwitchedOff: s.SwitchedOff, Breaker: s.Breaker.String(),
 		MaxInFlight: s.MaxInFlight, Limit: s.Limit, InFlight: s.InFlight, Queued: s.Queued,
-		Wait:    Latency{milliseconds(s.Wait.P50), milliseconds(s.Wait.P99)},
-		Run:     Latency{milliseconds(s.Run.P50), milliseconds(s.Run.P99)},
-		Timeout: milliseconds(g.Config().Timeout), SuggestedTimeout: suggestTimeout(s.HealthyP99),
+		Wait:     Latency{milliseconds(s.Wait.P50), milliseconds(s.Wait.P99)},
+		Run:      Latency{milliseconds(s.Run.P50), milliseconds(s.Run.P99)},
+		Timeout:  milliseconds(g.Config().Timeout),
 		Outcomes: map[string]uint64{},
+	}
+	// Weir's own calls, from a look-up to an import, are too unlike for one p99 to speak for them.
+	if !strings.HasPrefix(s.Name, "weir.") {
+		d.SuggestedTimeout = suggestTimeout(s.HealthyP99)
 	}
 	for _, c := range s.Classes {
 		d.Classes = append(d.Classes, Class{c.Name, c.Reserve, c.InFlight, c.Queued})

@@ -36,10 +36,9 @@ func (c DiagnosticsConfig) Check(r setting.Report) {
 	}
 }
 
-// NewRegistry returns a registry with the runtime's and the process's metrics.
+// NewRegistry returns a registry for Weir's own metrics.
 func NewRegistry(version string) *prometheus.Registry {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	promauto.With(registry).NewGauge(prometheus.GaugeOpts{
 		Name: "weir_build_info", Help: "Always 1; the label is the running version.", ConstLabels: prometheus.Labels{"version": version},
 	}).Set(1)
@@ -49,12 +48,15 @@ func NewRegistry(version string) *prometheus.Registry {
 // NewDiagnostics returns the diagnostics listener's handler. Off loopback,
 // profiles are served only to requests that hasKey accepts.
 func NewDiagnostics(cfg DiagnosticsConfig, metrics prometheus.Gatherer, readiness http.Handler, hasKey func(*http.Request) bool) http.Handler {
+	// These cost more to gather, so only a scrape does, and not the overview.
+	process := prometheus.NewRegistry()
+	process.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
 		_, _ = io.WriteString(w, "ok\n") // a prober that left cannot be told
 	})
 	mux.Handle("GET /readyz", readiness)
-	mux.Handle("GET /metrics", promhttp.HandlerFor(metrics, promhttp.HandlerOpts{MaxRequestsInFlight: 8}))
+	mux.Handle("GET /metrics", promhttp.HandlerFor(prometheus.Gatherers{metrics, process}, promhttp.HandlerOpts{MaxRequestsInFlight: 8}))
 	for path, profile := range map[string]http.HandlerFunc{
 		"": pprof.Index, "profile": pprof.Profile, "symbol": pprof.Symbol, "trace": pprof.Trace,
 	} {
