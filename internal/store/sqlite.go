@@ -15,7 +15,9 @@ import (
 
 const (
 	// writerSettings make a commit durable, and keep the log from staying large after a burst.
-	writerSettings = "_journal_mode=WAL&_synchronous=FULL&_txlock=immediate&_pragma=cache_size(-16384)&_pragma=journal_size_limit(67108864)"
+	// Without temp_store, each INSERT of several rows would write a journal file of its own.
+	writerSettings = "_journal_mode=WAL&_synchronous=FULL&_txlock=immediate" +
+		"&_pragma=cache_size(-16384)&_pragma=journal_size_limit(67108864)&_pragma=temp_store(memory)"
 	readerSettings = "_query_only=1"
 )
 
