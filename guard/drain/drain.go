@@ -181,10 +181,13 @@ func outlast(parent context.Context, least time.Duration) (context.Context, cont
 	}
 }
 
-var errCut = errors.New("cut")
+// cutError is the result of a step that ran out of time.
+type cutError struct{ said error } // what the step returned, if it did
 
-// finish runs the step and returns its error, or errCut if ctx ended it. A step
-// that ignores both ctx and force is left behind: the process is about to exit.
+func (cutError) Error() string { return "cut" }
+
+// finish runs the step and returns its error, or a cutError if ctx ended it. A
+// step that ignores both ctx and force is left behind: the process is about to exit.
 func (s step) finish(ctx context.Context) error {
 	done := make(chan error, 1)
 	go func() { done <- s.run(ctx) }()
@@ -210,29 +213,29 @@ func (s step) finish(ctx context.Context) error {
 		if err == nil && s.force == nil {
 			return nil // it finished by itself, if late
 		}
+		return cutError{err}
 	case <-time.After(forceWait):
+		return cutError{}
 	}
-	return errCut
 }
 
 // report gathers the results of the steps.
 type report struct {
-	cut    []string
+	forced ForcedError
 	failed []error
 }
 
 func (r *report) add(name string, err error) {
-	switch {
-	case errors.Is(err, errCut):
-		r.cut = append(r.cut, name)
-	case err != nil:
+	if cut, ok := errors.AsType[cutError](err); ok {
+		r.forced.Cut, r.forced.said = append(r.forced.Cut, name), append(r.forced.said, cut.said)
+	} else if err != nil {
 		r.failed = append(r.failed, fmt.Errorf("%s: %w", name, err))
 	}
 }
 
 func (r *report) err() error {
-	if len(r.cut) > 0 {
-		r.failed = append(r.failed, &ForcedError{Cut: r.cut})
+	if len(r.forced.Cut) > 0 {
+		r.failed = append(r.failed, &r.forced)
 	}
 	return errors.Join(r.failed...)
 }
@@ -240,8 +243,17 @@ func (r *report) err() error {
 // ForcedError reports a shutdown that ran out of time.
 type ForcedError struct {
 	Cut []string // the servers, then the flush steps, that had not finished
+
+	said []error // what each of them returned; may be nil
 }
 
 func (e *ForcedError) Error() string {
-	return "shutdown forced after the grace period; cut: " + strings.Join(e.Cut, ", ")
+	steps := slices.Clone(e.Cut)
+	for i, said := range e.said {
+		// A bare context error adds nothing.
+		if said != nil && said != context.Canceled && said != context.DeadlineExceeded { //nolint:errorlint // a wrapped one does
+			steps[i] += " (" + said.Error() + ")"
+		}
+	}
+	return "shutdown forced after the grace period; cut: " + strings.Join(steps, ", ")
 }

@@ -116,6 +116,18 @@ func TestStuckServerIsForcedAndDataIsStillFlushed(t *testing.T) {
 	})
 }
 
+func TestForcedErrorKeepsWhatACutStepSaid(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var d drain.Drainer
+		d.AddServer("quiet", func(ctx context.Context) error { <-ctx.Done(); return ctx.Err() }, nil)
+		d.AddServer("gateway", func(ctx context.Context) error { <-ctx.Done(); return errors.New("requests cut: 1") }, nil)
+		const want = "shutdown forced after the grace period; cut: quiet, gateway (requests cut: 1)"
+		if err := d.Drain(t.Context()); err == nil || err.Error() != want {
+			t.Errorf("Drain = %v", err)
+		}
+	})
+}
+
 func TestStepThatIgnoresItsContextCannotHoldTheProcess(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		events := newTimeline()

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io"
 	"math"
+	"net"
 	"net/http"
 	"net/http/httptrace"
 	"time"
@@ -133,6 +134,9 @@ func (x *exchange) sendFailure(err error) error {
 		return failure
 	}
 	_, dialing := errors.AsType[connectError](err)
+	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+		dialing = true // by a dialer that is not watched
+	}
 	switch {
 	case errors.Is(err, errStale):
 		// The newest idle connection is used first, so the others are stale too.

@@ -84,7 +84,8 @@ func (t *Transport) Stats() guard.PoolStats {
 	return stats
 }
 
-type dialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
+// DialFunc opens a connection, as [net.Dialer.DialContext] does.
+type DialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
 
 // adopt makes pool the base, with hooks that cost a reused connection nothing.
 func (t *Transport) adopt(pool *http.Transport) {
@@ -109,13 +110,15 @@ func (t *Transport) adopt(pool *http.Transport) {
 		pool.DialContext = (&net.Dialer{Timeout: connectTimeout}).DialContext
 	}
 	if pool.DialContext != nil {
-		pool.DialContext = t.watchDials(pool.DialContext)
+		pool.DialContext = t.WatchDials(pool.DialContext)
 	}
 }
 
 var errStale = errors.New("the server closed a kept connection without answering")
 
-func (t *Transport) watchDials(dial dialFunc) dialFunc {
+// WatchDials wraps the dialer of a base that is not an [*http.Transport], so that
+// its connections are counted and timed too.
+func (t *Transport) WatchDials(dial DialFunc) DialFunc {
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
 		start := time.Now()
 		var resolved atomic.Int64 // a lookup may end after its dial has given up
@@ -154,7 +157,7 @@ func (c *countedConn) Close() error {
 // needsTrace reports whether a request may use TLS or HTTP/2. Plain HTTP/1.1
 // shows all there is to know through the hooks of adopt.
 func (t *Transport) needsTrace(u *url.URL) bool {
-	return t.pool == nil || u == nil || u.Scheme != "http" || t.pool.Protocols != nil && t.pool.Protocols.UnencryptedHTTP2()
+	return u == nil || u.Scheme != "http" || t.pool != nil && t.pool.Protocols != nil && t.pool.Protocols.UnencryptedHTTP2()
 }
 
 // trace follows a request to its connection.

@@ -56,8 +56,9 @@ type Transport struct {
 //
 // A nil base is [NewPool] as wide as g. An [*http.Transport] is cloned, so close
 // its idle connections through the result. Any other base is used as it is, and
-// then its connections are not counted and its own replays are not stopped: put
-// wrappers such as tracing outside the Transport instead.
+// then its own replays are not stopped, and its connections are counted only
+// through [Transport.WatchDials]: put wrappers such as tracing outside the
+// Transport instead.
 func NewTransport(g *guard.Guard, base http.RoundTripper) *Transport {
 	config := g.Config()
 	t := &Transport{guard: g, base: base, observing: config.ObserveOnly}
