@@ -31,29 +31,29 @@ var (
 	storeCPU   = harness.Metric{Name: "MariaDB µs/op"}
 )
 
-// fill gives every channel two retained messages and an expired one, so that
-// retention has work throughout. It writes SQL, because publishing takes minutes.
+// fill gives every channel two messages that stay, and one that expires within
+// the next minute, so retention has work throughout. It writes SQL, because
+// publishing cannot make old messages.
 func fill(b *harness.B, db *sql.DB, mysql bool, channels int) {
 	body, err := (&protocol.Publication{Data: fmt.Appendf(nil, `"%0*d"`, payloadBytes-2, 0)}).MarshalCF()
 	b.Must(err)
-	const chunk = 1000
-	numbers := `WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < ?) SELECT ? + i / 4 AS id, i % 4 AS s FROM n`
+	ids := fmt.Sprintf(`(WITH RECURSIVE n(seq) AS (SELECT 0 UNION ALL SELECT seq + 1 FROM n WHERE seq < %d) SELECT seq FROM n) AS n`, channels-1)
 	if mysql {
-		numbers = fmt.Sprintf(`SELECT ? + seq DIV 4 AS id, seq %% 4 AS s FROM seq_0_to_%d`, 4*chunk-1)
+		ids = fmt.Sprintf(`seq_0_to_%d`, channels-1)
 	}
-	tx, err := db.Begin()
-	b.Must(err)
-	for first := firstUser; first < firstUser+channels; first += chunk {
-		args := []any{time.Now().UnixMilli(), body, 4*chunk - 1, first}
-		if mysql {
-			args = []any{args[0], body, first}
-		}
-		_, err := tx.Exec(`INSERT INTO push_inbox (channel, seq, top, created, body)
-			SELECT CONCAT('user#', id), s, CASE s WHEN 0 THEN 3 ELSE 0 END, CASE WHEN s < 2 THEN 0 ELSE ? END, CASE s WHEN 0 THEN NULL ELSE ? END
-			FROM (`+numbers+`) AS numbers`, args...)
+	const retention, expiringOver = 7 * 24 * time.Hour, time.Minute
+	step, name := expiringOver.Microseconds()/int64(channels), fmt.Sprintf(`CONCAT('user#', %d + seq)`, firstUser)
+	ago := func(d time.Duration) int64 { return time.Now().Add(-d).UnixMicro() }
+	created := []int64{0, ago(retention - 15*time.Second), ago(2 * time.Hour), ago(time.Hour)}
+	for offset := 1; offset < len(created); offset++ {
+		_, err := db.Exec(`INSERT INTO push_messages (namespace, created, channel, seq, previous, body)
+			SELECT 'default', ? + seq * ?, `+name+`, ?, ? + seq * ?, ? FROM `+ids, created[offset], step, offset, created[offset-1], step, body)
 		b.Must(err)
 	}
-	b.Must(tx.Commit())
+	_, err = db.Exec(`INSERT INTO push_heads (channel, top, created) SELECT `+name+`, 3, ? + seq * ? FROM `+ids, created[3], step)
+	b.Must(err)
+	_, err = db.Exec(`UPDATE push_folded SET created = ?`, ago(0))
+	b.Must(err)
 }
 
 // startFilled also returns the database server's process, if there is one.
@@ -61,6 +61,7 @@ func startFilled(b *harness.B, mysql bool, channels int, options testbed.WeirOpt
 	var db *sql.DB
 	if mysql {
 		mariadb := testbed.StartMySQL(b, "--innodb-buffer-pool-size=1G", "--innodb-log-file-size=1G", "--innodb-flush-log-at-trx-commit=1")
+		b.Pin(mariadb.PID, harness.AllCores)
 		database := mariadb.Database(b)
 		options.Database, db, pids = database.URL, database.Open(b), []int{mariadb.PID}
 	}
@@ -68,7 +69,7 @@ func startFilled(b *harness.B, mysql bool, channels int, options testbed.WeirOpt
 	s.weir.Terminate()
 	if !mysql {
 		var err error
-		db, err = sql.Open("sqlite", "file:"+filepath.Join(s.weir.DataDir, datadir.Store)+"?_pragma=synchronous(OFF)")
+		db, err = sql.Open("sqlite", "file:"+filepath.Join(s.weir.DataDir, datadir.Store)+"?_pragma=journal_mode(TRUNCATE)")
 		b.Must(err)
 	}
 	fill(b, db, mysql, channels)

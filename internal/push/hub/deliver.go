@@ -32,14 +32,12 @@ func sameRun(a, b *wire.Publication) bool {
 // gets any, so that each needs only one write.
 func (h *Hub) deliverRun(run []*wire.Publication) {
 	name, last := run[0].Channel, run[len(run)-1]
-	a, err := h.namespaces.parse(name)
-	if err != nil {
-		return
-	}
+	namespace := h.namespaces[namespaceOf(name)]
+	latest := namespace != nil && namespace.Delivery == Latest
 	shard := h.channels.shard(name)
 	shard.Lock()
 	defer shard.Unlock()
-	if a.Delivery == Latest {
+	if latest {
 		h.latest.Set(name, value{name, last.Content})
 	}
 	ch := shard.channels[name]
@@ -47,7 +45,7 @@ func (h *Hub) deliverRun(run []*wire.Publication) {
 	case ch == nil:
 	case last.Offset != 0:
 		h.deliverStoredLocked(ch, run)
-	case a.Delivery == Latest:
+	case latest:
 		h.metrics.coalesced.Add(float64((len(run) - 1) * len(ch.subs)))
 		for _, sub := range ch.subs {
 			if sub.state != joining {

@@ -78,11 +78,11 @@ func New(ctx context.Context, cfg Config, o Options) (*Hub, error) {
 		cfg: cfg, namespaces: newNamespaces(cfg.Namespaces), epoch: o.DB.Epoch(),
 		verifier: o.Verifier, blocked: o.Blocked, version: o.Version, pingInterval: o.PingInterval, replyBytes: o.ReplyBytes,
 	}
-	stored := inbox.Options{Committed: h.deliver, Retention: h.namespaces.retention, KeyLifetime: cfg.IdempotencyTTL, ShortestAge: 24 * time.Hour}
-	for _, n := range h.namespaces {
+	stored := inbox.Options{Committed: h.deliver, Namespace: namespaceOf, Ages: map[string]time.Duration{}, KeyLifetime: cfg.IdempotencyTTL}
+	for name, n := range h.namespaces {
 		h.anonymous = h.anonymous || n.Subscribe == Anyone
 		if n.Delivery == Durable {
-			stored.ShortestAge = min(stored.ShortestAge, n.Retention.Age)
+			stored.Ages[name] = n.Retention.Age
 		}
 	}
 	var err error

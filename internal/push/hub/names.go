@@ -36,31 +36,31 @@ func (n namespaces) parse(name string) (address, error) {
 	if name == "" || len(name) > inbox.MaxNameBytes || !utf8.ValidString(name) {
 		return address{}, wire.ErrBadRequest.Because("a channel's name is 1 to %d bytes of UTF-8", inbox.MaxNameBytes)
 	}
-	a := address{name: name}
-	rest, private := strings.CutPrefix(name, "$")
-	if i := strings.LastIndexByte(rest, '#'); i >= 0 {
-		rest, a.users, a.limited = rest[:i], rest[i+1:], true
-	}
-	prefix, _, found := strings.Cut(rest, ":")
-	if !found {
-		prefix = defaultNamespace
-	}
-	if a.Namespace, a.private = n[prefix], private; a.Namespace == nil {
+	a, prefix := split(name)
+	if a.Namespace = n[prefix]; a.Namespace == nil {
 		return address{}, wire.ErrUnknownChannel.Because("push.namespaces has no %q", prefix)
 	}
 	if a.Delivery == Acked && strings.Trim(a.users, ",") == "" {
-		return address{}, wire.ErrBadRequest.Because("an acked channel ends in its users, as in %s#42", rest)
+		return address{}, wire.ErrBadRequest.Because("an acked channel ends in its users, as in notice:alerts#42")
 	}
 	return a, nil
 }
 
-// retention is nil for a channel that is not durable, or whose namespace has
-// left the config: a slip there must not prune anything.
-func (n namespaces) retention(channel string) *inbox.Retention {
-	if a, err := n.parse(channel); err == nil && a.Delivery == Durable {
-		return &a.Retention
+func split(name string) (a address, namespace string) {
+	rest, private := strings.CutPrefix(name, "$")
+	a = address{name: name, private: private}
+	if i := strings.LastIndexByte(rest, '#'); i >= 0 {
+		rest, a.users, a.limited = rest[:i], rest[i+1:], true
 	}
-	return nil
+	if prefix, _, found := strings.Cut(rest, ":"); found {
+		return a, prefix
+	}
+	return a, defaultNamespace
+}
+
+func namespaceOf(channel string) string {
+	_, namespace := split(channel)
+	return namespace
 }
 
 func (a address) names(user string) bool {

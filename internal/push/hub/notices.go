@@ -55,7 +55,7 @@ func (s *session) feedNotices(ctx context.Context, sub *subscription, top uint64
 		sub.awaitAckLocked(ch.Redelivery.wait(sub.resends))
 		ch.shard.Unlock()
 	}
-	fresh := time.Now().Add(-ch.Redelivery.First).UnixMilli()
+	fresh := time.Now().Add(-ch.Redelivery.First).UnixMicro()
 	for _, p := range page {
 		again := p.Offset <= sub.sentUpTo
 		if again && p.Created > fresh {

@@ -4,7 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"time"
+	"strings"
 
 	"github.com/weirproject/weir/internal/push/wire"
 	"github.com/weirproject/weir/internal/store"
@@ -15,9 +15,9 @@ const (
 	weightBytes   = 4 << 10
 	groupWeight   = 1000
 	waitingWeight = 50_000
-	// trimEvery is how many messages a channel may have beyond its count before an
-	// append removes them. Reads hide them from the start.
-	trimEvery = 256
+	// Every so many messages, an append removes the pages past the channel's count.
+	// Reads hide them from the start.
+	trimEvery = 4 * pageMessages
 )
 
 // Entry is a message to store.
@@ -73,23 +73,23 @@ func (in *Inbox) Append(ctx context.Context, entries []Entry) []Receipt {
 
 // appending is one attempt at a group's transaction.
 type appending struct {
+	*Inbox
 	tx       *store.Tx
 	now      int64
 	channels map[string]*tally
 	keys     map[idempotent]stamp // those in use
 	waiting  map[string]int       // unacknowledged notices, by user
 
-	messages, notices []row
-	newKeys           []idempotent
-	committed         []*wire.Publication
+	messages, marks, notices []row
+	newKeys                  []idempotent
+	committed                []*wire.Publication
 }
 
 // tally is one channel's part in a group.
 type tally struct {
-	asked  uint64 // entries
+	stamp         // of its last message
 	before uint64 // its top before the group
-	top    uint64
-	keep   uint64 // Retention.Count, if it is durable
+	keep   uint64 // Retention.Count, once the group has a durable message for it
 }
 
 type idempotent struct{ channel, key string }
@@ -102,12 +102,13 @@ type stamp struct {
 
 type row struct {
 	*Entry
-	body []byte
-	user string
+	body     []byte
+	user     string // of a notice
+	previous int64  // of a message
 }
 
 func (in *Inbox) applyAppends(ctx context.Context, tx *store.Tx, calls []*appendCall) error {
-	a := &appending{tx: tx, channels: map[string]*tally{}, keys: map[idempotent]stamp{}, waiting: map[string]int{}}
+	a := &appending{Inbox: in, tx: tx, channels: map[string]*tally{}, keys: map[idempotent]stamp{}, waiting: map[string]int{}}
 	var keys []idempotent
 	for _, call := range calls {
 		for _, e := range call.entries {
@@ -115,7 +116,6 @@ func (in *Inbox) applyAppends(ctx context.Context, tx *store.Tx, calls []*append
 			if a.channels[channel] == nil {
 				a.channels[channel] = new(tally)
 			}
-			a.channels[channel].asked++
 			if e.Key != "" {
 				keys = append(keys, idempotent{channel, e.Key})
 			}
@@ -124,13 +124,16 @@ func (in *Inbox) applyAppends(ctx context.Context, tx *store.Tx, calls []*append
 			}
 		}
 	}
-	// Offsets come first: taking them locks the channels, so the reads after it are
-	// final. The order is fixed, so writers on other nodes cannot deadlock with it.
+	// The heads come first: once they are locked, what is read of their channels is final.
 	channels := slices.Sorted(maps.Keys(a.channels))
-	if err := a.takeOffsets(ctx, channels); err != nil {
+	heads, err := in.lockHeads(ctx, tx, channels)
+	if err != nil {
 		return err
 	}
-	a.now = time.Now().UnixMilli()
+	for channel, t := range a.channels {
+		t.stamp, t.before = heads[channel].last(), heads[channel].Top
+	}
+	a.now = in.recent.now()
 	if err := a.findKeys(ctx, keys); err != nil {
 		return err
 	}
@@ -145,9 +148,10 @@ func (in *Inbox) applyAppends(ctx context.Context, tx *store.Tx, calls []*append
 	if err := a.insert(ctx); err != nil {
 		return err
 	}
-	trimmed, err := a.settle(ctx, channels)
+	if err := a.settle(ctx, channels); err != nil {
+		return err
+	}
 	tx.AfterCommit(func() {
-		in.pruned.WithLabelValues("message").Add(float64(trimmed))
 		for _, p := range a.committed {
 			if p.Notice {
 				markNotice(p)
@@ -155,23 +159,7 @@ func (in *Inbox) applyAppends(ctx context.Context, tx *store.Tx, calls []*append
 		}
 		in.options.Committed(a.committed)
 	})
-	return err
-}
-
-func (a *appending) takeOffsets(ctx context.Context, channels []string) error {
-	raise := a.tx.Dialect.Pick(`ON CONFLICT DO UPDATE SET top = top + excluded.top`, `ON DUPLICATE KEY UPDATE top = top + VALUES(top)`)
-	err := a.tx.InsertRows(ctx, `INSERT INTO push_inbox (channel, seq, top)`, raise, len(channels), func(i int, args []any) []any {
-		return append(args, channels[i], int64(0), int64(a.channels[channels[i]].asked))
-	})
-	if err != nil {
-		return err
-	}
-	heads, err := readHeads(ctx, a.tx, channels)
-	for channel, t := range a.channels {
-		t.before = heads[channel].Top - t.asked
-		t.top = t.before
-	}
-	return err
+	return nil
 }
 
 func (a *appending) findKeys(ctx context.Context, keys []idempotent) error {
@@ -203,20 +191,24 @@ func (a *appending) place(e *Entry, body []byte) Receipt {
 	if i := slices.IndexFunc(e.Users, func(user string) bool { return a.waiting[user] >= e.Retention.Count }); i >= 0 {
 		return Receipt{Err: wire.ErrLimitExceeded.Because("user %q has %d unacknowledged notices", e.Users[i], a.waiting[e.Users[i]])}
 	}
-	t.top++
-	p.Offset, p.Created, p.Notice = t.top, a.now, e.Users != nil
+	message := row{Entry: e, body: body, previous: t.created}
+	t.stamp = stamp{t.offset + 1, a.now}
+	p.Offset, p.Created, p.Notice = t.offset, t.created, e.Users != nil
 	a.committed = append(a.committed, p)
 	if e.Key != "" {
-		a.keys[key], a.newKeys = stamp{p.Offset, p.Created}, append(a.newKeys, key)
+		a.keys[key], a.newKeys = t.stamp, append(a.newKeys, key)
 	}
 	if !p.Notice {
-		a.messages, t.keep = append(a.messages, row{Entry: e, body: body}), uint64(e.Retention.Count)
+		a.messages, t.keep = append(a.messages, message), uint64(e.Retention.Count)
+		if p.Offset%pageMessages == 0 {
+			a.marks = append(a.marks, message)
+		}
 	}
 	for _, user := range e.Users {
-		a.notices = append(a.notices, row{e, body, user})
+		a.notices = append(a.notices, row{Entry: e, body: body, user: user})
 		a.waiting[user]++
 	}
-	return e.receipt(stamp{p.Offset, p.Created}, false)
+	return e.receipt(t.stamp, false)
 }
 
 func (e *Entry) receipt(s stamp, duplicate bool) Receipt {
@@ -228,16 +220,25 @@ func (e *Entry) receipt(s stamp, duplicate bool) Receipt {
 }
 
 func (a *appending) insert(ctx context.Context) error {
-	err := a.tx.InsertRows(ctx, `INSERT INTO push_inbox (channel, seq, created, body)`, "", len(a.messages), func(i int, args []any) []any {
-		p := a.messages[i].Publication
-		return append(args, p.Channel, int64(p.Offset), a.now, a.messages[i].body)
+	// In key order, each row goes to the very end of the table.
+	slices.SortStableFunc(a.messages, func(x, y row) int { return strings.Compare(x.Publication.Channel, y.Publication.Channel) })
+	err := a.tx.InsertRows(ctx, `INSERT INTO push_messages (namespace, created, channel, seq, previous, body)`, "", len(a.messages), func(i int, args []any) []any {
+		m, p := a.messages[i], a.messages[i].Publication
+		return append(args, a.options.Namespace(p.Channel), a.now, p.Channel, int64(p.Offset), m.previous, m.body)
+	})
+	if err != nil {
+		return err
+	}
+	err = a.tx.InsertRows(ctx, `INSERT INTO push_marks (channel, seq, namespace, created)`, "", len(a.marks), func(i int, args []any) []any {
+		p := a.marks[i].Publication
+		return append(args, p.Channel, int64(p.Offset), a.options.Namespace(p.Channel), a.now)
 	})
 	if err != nil {
 		return err
 	}
 	err = a.tx.InsertRows(ctx, `INSERT INTO push_notices (user_id, channel, seq, created, expires, body)`, "", len(a.notices), func(i int, args []any) []any {
 		n := a.notices[i]
-		return append(args, n.user, n.Publication.Channel, int64(n.Publication.Offset), a.now, a.now+n.Retention.Age.Milliseconds(), n.body)
+		return append(args, n.user, n.Publication.Channel, int64(n.Publication.Offset), a.now, a.now+n.Retention.Age.Microseconds(), n.body)
 	})
 	if err != nil {
 		return err
@@ -248,20 +249,27 @@ func (a *appending) insert(ctx context.Context) error {
 	})
 }
 
-// settle gives back the offsets that were not used, and trims the busy channels,
-// which should not have to wait for the sweep.
-func (a *appending) settle(ctx context.Context, channels []string) (trimmed int64, err error) {
-	var surplus []stretch
+// settle records the new heads, and trims the channels that have passed their count.
+func (a *appending) settle(ctx context.Context, channels []string) error {
+	var deferred, written []channelHead
+	mayDefer := a.recent.hasRoom()
 	for _, channel := range channels {
 		t := a.channels[channel]
-		if t.top != t.before+t.asked {
-			if _, err := a.tx.Exec(ctx, `UPDATE push_inbox SET top = ? WHERE channel = ? AND seq = 0`, int64(t.top), channel); err != nil {
-				return 0, err
+		switch {
+		case t.offset == t.before:
+		case mayDefer && t.keep > 0: // a notice leaves no message from which to find its head again
+			deferred = append(deferred, channelHead{channel, t.stamp})
+		default:
+			written = append(written, channelHead{channel, t.stamp})
+		}
+		if t.keep > 0 && t.offset > t.keep && t.offset/trimEvery > t.before/trimEvery {
+			if _, err := a.trim(ctx, a.tx, channel, t.offset-t.keep); err != nil {
+				return err
 			}
 		}
-		if from, to := t.before/trimEvery*trimEvery, t.top/trimEvery*trimEvery; t.keep > 0 && to > from && to > t.keep {
-			surplus = append(surplus, stretch{channel, max(from, t.keep) - t.keep + 1, to - t.keep})
-		}
 	}
-	return deleteMessages(ctx, a.tx, surplus)
+	if a.recent != nil {
+		a.tx.AfterCommit(func() { a.recent.committed(a.now, deferred, written) })
+	}
+	return writeHeads(ctx, a.tx, written)
 }

@@ -28,9 +28,9 @@ type Retention struct {
 type Options struct {
 	// Committed gets what each transaction stored, in the order of the commits.
 	Committed func([]*wire.Publication)
-	// Retention returns a channel's retention, or nil to prune nothing of it.
-	Retention   func(channel string) *Retention
-	ShortestAge time.Duration // of any Retention
+	// Namespace must give the same answer for a channel as long as the store lasts.
+	Namespace   func(channel string) string
+	Ages        map[string]time.Duration // by namespace; one that is not here is not pruned
 	KeyLifetime time.Duration
 }
 
@@ -46,6 +46,7 @@ type Inbox struct {
 	loads   gather[load, []*wire.Publication]
 	pages   pageCache
 	suspect suspects
+	recent  *recentHeads // nil on a shared database
 
 	queries prometheus.Counter
 	pruned  *prometheus.CounterVec
@@ -72,6 +73,11 @@ func Open(ctx context.Context, db *store.DB, changes *cluster.Changes, options O
 	with.NewGaugeFunc(prometheus.GaugeOpts{Name: "weir_push_inbox_cache_bytes", Help: "Memory held by recently read messages."},
 		func() float64 { return float64(in.pages.size()) })
 
+	if !db.Shared() {
+		if err := in.replay(ctx); err != nil {
+			return nil, fmt.Errorf("reading push's latest messages: %w", err)
+		}
+	}
 	changes.Subscribe(revocationTopic, cluster.Subscriber{
 		Changed: func(_ context.Context, key string) error { in.suspect.add(key); return nil },
 		Reset:   in.loadSuspects,

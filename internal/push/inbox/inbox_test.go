@@ -3,6 +3,7 @@ package inbox
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -18,17 +19,20 @@ import (
 
 var forever = Retention{Age: time.Hour, Count: 1 << 30}
 
-func eachInbox(t *testing.T, retention map[string]*Retention, test func(*testing.T, *Inbox)) {
-	storetest.Each(t, func(t *testing.T, db *store.DB) {
-		changes, err := cluster.OpenChanges(t.Context(), db, nil)
-		must(t, err)
-		in, err := Open(t.Context(), db, changes, Options{
-			Committed: func([]*wire.Publication) {}, Retention: func(channel string) *Retention { return retention[channel] },
-		}, prometheus.NewRegistry())
-		must(t, err)
-		defer in.Close()
-		test(t, in)
-	}, cluster.Schema, Schema)
+func eachInbox(t *testing.T, ages map[string]time.Duration, test func(*testing.T, *Inbox)) {
+	storetest.Each(t, func(t *testing.T, db *store.DB) { test(t, open(t, db, ages)) }, cluster.Schema, Schema)
+}
+
+// open gives each channel a namespace of its own.
+func open(t *testing.T, db *store.DB, ages map[string]time.Duration) *Inbox {
+	changes, err := cluster.OpenChanges(t.Context(), db, nil)
+	must(t, err)
+	in, err := Open(t.Context(), db, changes, Options{
+		Committed: func([]*wire.Publication) {}, Namespace: func(channel string) string { return channel }, Ages: ages, KeyLifetime: time.Hour,
+	}, prometheus.NewRegistry())
+	must(t, err)
+	t.Cleanup(in.Close)
+	return in
 }
 
 func must(t *testing.T, err error) {
@@ -57,31 +61,48 @@ func rows(t *testing.T, in *Inbox, where string) (n int) {
 	return n
 }
 
-func TestTheSweepDeletesOnlyWhatIsNotRetained(t *testing.T) {
-	retention := map[string]*Retention{"aged": {Age: -time.Hour, Count: 1000}, "counted": {Age: time.Hour, Count: 5}, "kept": &forever, "removed": &forever}
-	eachInbox(t, retention, func(t *testing.T, in *Inbox) {
-		want := map[string]int{"aged": 0, "counted": 5, "kept": 700, "removed": 0, "unconfigured": 700}
+func TestPruningDeletesOnlyWhatIsNotRetained(t *testing.T) {
+	ages := map[string]time.Duration{"aged": -time.Hour, "kept": time.Hour, "removed": time.Hour}
+	eachInbox(t, ages, func(t *testing.T, in *Inbox) {
+		want := map[string]int{"aged": 0, "kept": 2500, "removed": 0, "unconfigured": 2500}
 		for channel := range want {
-			fill(t, in, 700, func() Entry { return entry(channel, "1", forever) })
+			fill(t, in, 2500, func() Entry { return entry(channel, "1", forever) })
 		}
 		must(t, in.Clear(t.Context(), "removed"))
-		in.sweep(t.Context())
+		must(t, in.prune(t.Context()))
+		must(t, in.fold(t.Context()))
+		must(t, in.prune(t.Context()))
+		in = open(t, in.db, ages)
 		for channel, left := range want {
-			if got := rows(t, in, `push_inbox WHERE seq > 0 AND channel = '`+channel+`'`); got != left {
-				t.Errorf("%s has %d messages, want %d", channel, got, left)
+			where := ` WHERE channel = '` + channel + `'`
+			if messages, marks := rows(t, in, `push_messages`+where), rows(t, in, `push_marks`+where); messages != left || marks != left/pageMessages {
+				t.Errorf("%s has %d messages and %d marks, want %d messages", channel, messages, marks, left)
 			}
-			if next := fill(t, in, 1, func() Entry { return entry(channel, "1", forever) }); next.Offset != 701 {
+			if next := fill(t, in, 1, func() Entry { return entry(channel, "1", forever) }); next.Offset != 2501 {
 				t.Errorf("%s went on at %d", channel, next.Offset)
 			}
 		}
 	})
 }
 
-func TestABusyChannelIsTrimmedWithoutTheSweep(t *testing.T) {
+func TestPruningWaitsForTheHeadsThatOnlyMemoryHolds(t *testing.T) {
+	ages := map[string]time.Duration{"aged": -time.Hour}
+	eachInbox(t, ages, func(t *testing.T, in *Inbox) {
+		for round := uint64(1); round <= 3; round++ {
+			if last := fill(t, in, 5, func() Entry { return entry("aged", "1", forever) }); last.Offset != 5*round {
+				t.Fatalf("round %d ended at %d", round, last.Offset)
+			}
+			must(t, in.prune(t.Context()))
+			in = open(t, in.db, ages) // as after a kill
+		}
+	})
+}
+
+func TestABusyChannelIsTrimmedToItsCount(t *testing.T) {
 	eachInbox(t, nil, func(t *testing.T, in *Inbox) {
 		for _, n := range []int{90, 200, 1, 2500, 300} {
 			top := fill(t, in, n, func() Entry { return entry("busy", "1", Retention{time.Hour, 100}) }).Offset
-			if got := rows(t, in, `push_inbox WHERE seq > 0`); got < min(100, int(top)) || got >= 100+trimEvery {
+			if got := rows(t, in, `push_messages`); got < min(100, int(top)) || got >= 100+trimEvery+pageMessages {
 				t.Errorf("%d of %d messages are stored", got, top)
 			}
 		}
@@ -97,12 +118,12 @@ func TestOldNoticesAndKeysAreDeleted(t *testing.T) {
 			e.Key, e.Users = strconv.Itoa(n), []string{"42"}
 			return e
 		})
-		must(t, in.expire(t.Context(), "notice", "push_notices", "expires", time.Now()))
-		must(t, in.expire(t.Context(), "key", "push_keys", "created", time.Now().Add(-time.Hour)))
+		must(t, in.prune(t.Context()))
 		if notices, keys := rows(t, in, `push_notices`), rows(t, in, `push_keys`); notices != 600 || keys != 1200 {
 			t.Errorf("%d notices and %d keys are left", notices, keys)
 		}
-		must(t, in.expire(t.Context(), "key", "push_keys", "created", time.Now()))
+		in.options.KeyLifetime = -time.Hour
+		must(t, in.prune(t.Context()))
 		if keys := rows(t, in, `push_keys`); keys != 0 {
 			t.Errorf("%d keys are left", keys)
 		}
@@ -159,19 +180,46 @@ func (m *model) catchUp(t *rapid.T, in *Inbox) {
 	}
 }
 
-func TestCatchUpMatchesAList(t *testing.T) {
+func (m *model) history(t *rapid.T, in *Inbox) {
+	head, err := in.Head(t.Context(), m.channel)
+	if err != nil {
+		t.Fatal(err)
+	}
+	span := Span{
+		First: rapid.Uint64Range(0, head.Top).Draw(t, "first"), Last: rapid.Uint64Range(0, head.Top).Draw(t, "last"),
+		Limit: rapid.IntRange(0, 200).Draw(t, "limit"), Reverse: rapid.Bool().Draw(t, "reverse"), MaxBytes: 1 << 20,
+	}
+	first := max(int(span.First)-1, m.cleared, len(m.data)-modelRetention.Count)
+	want := slices.Clone(m.data[min(first, int(span.Last)):span.Last])
+	if span.Reverse {
+		slices.Reverse(want)
+	}
+	got, err := in.History(t.Context(), m.channel, head, modelRetention, span)
+	if err != nil || !slices.EqualFunc(got, want[:min(len(want), span.Limit)], func(p *wire.Publication, data string) bool { return string(p.Data) == data }) {
+		t.Fatalf("%+v gave %d messages of %d, %v", span, len(got), len(want), err)
+	}
+}
+
+func TestAChannelMatchesAList(t *testing.T) {
 	eachInbox(t, nil, func(t *testing.T, in *Inbox) {
-		channels := 0
+		channels, outer := 0, t
 		rapid.Check(t, func(t *rapid.T) {
 			channels++
 			m := &model{channel: strconv.Itoa(channels), keys: map[string]uint64{}}
-			for _, step := range rapid.SliceOfN(rapid.IntRange(0, 9), 1, 16).Draw(t, "steps") {
+			for _, step := range rapid.SliceOfN(rapid.IntRange(0, 12), 1, 24).Draw(t, "steps") {
 				switch {
 				case step < 4:
 					m.append(t, in)
-				case step < 9:
+				case step < 7:
 					m.catchUp(t, in)
-				case in.Clear(t.Context(), m.channel) == nil:
+				case step < 10:
+					m.history(t, in)
+				case step == 10:
+					must(outer, in.fold(t.Context()))
+				case step == 11:
+					in = open(outer, in.db, nil)
+				default:
+					must(outer, in.Clear(t.Context(), m.channel))
 					m.cleared = len(m.data)
 				}
 			}

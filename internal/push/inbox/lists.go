@@ -32,16 +32,3 @@ func lists[T any](items []T, term, separator string, bind func(T, []any) []any) 
 func names(all []string) iter.Seq2[string, []any] {
 	return lists(all, "?", ",", func(name string, args []any) []any { return append(args, name) })
 }
-
-// stretch is a channel's offsets from first to last, both included.
-type stretch struct {
-	channel     string
-	first, last uint64
-}
-
-// stretches yields conditions on push_inbox.
-func stretches(all []stretch) iter.Seq2[string, []any] {
-	return lists(all, "(channel = ? AND seq BETWEEN ? AND ?)", " OR ", func(s stretch, args []any) []any {
-		return append(args, s.channel, int64(s.first), int64(s.last))
-	})
-}

@@ -47,7 +47,7 @@ func (a *appending) countNotices(ctx context.Context) error {
 func (in *Inbox) Notices(ctx context.Context, user, channel string, offset uint64) (page []*wire.Publication, more bool, err error) {
 	const query = `SELECT channel, seq, created, body FROM push_notices
 		WHERE user_id = ? AND channel = ? AND seq > ? AND expires > ? ORDER BY seq LIMIT ?`
-	err = in.read(ctx, query, []any{user, channel, int64(offset), time.Now().UnixMilli(), pageMessages}, func(row store.Row) error {
+	err = in.read(ctx, query, []any{user, channel, int64(offset), time.Now().UnixMicro(), pageMessages}, func(row store.Row) error {
 		p, err := scanMessage(row)
 		if err == nil {
 			markNotice(p)

@@ -1,18 +1,18 @@
 package inbox
 
 import (
-	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"sync"
 
 	"github.com/weirproject/weir/internal/push/wire"
-	"github.com/weirproject/weir/internal/store"
 )
 
 const (
 	// A page is a fixed run of a channel's offsets, so that clients at different
-	// positions share their reads, and the messages' encodings too.
+	// positions share their reads, and the messages' encodings too. Its last message
+	// has a mark, so its size is part of the format.
 	pageMessages  = 64
 	pagesPerQuery = 32
 	cacheBytes    = 32 << 20
@@ -20,76 +20,61 @@ const (
 	messageOverhead = 400
 )
 
-// load asks for the rest of the page that first is on, in a channel that has reached top.
+// load asks for the rest of the page that first is on.
 type load struct {
-	channel    string
-	first, top uint64
+	channel string
+	first   uint64
+	top     stamp // the channel's last message
 }
 
 type pageKey struct {
 	channel string
-	number  uint64
+	start   uint64
 }
 
-func (l load) page() pageKey { return pageKey{l.channel, (l.first - 1) / pageMessages} }
+func pageStart(offset uint64) uint64 { return (offset-1)/pageMessages*pageMessages + 1 }
 
-// run returns the messages from offset on, as far as they have no gap.
-func run(page []*wire.Publication, offset uint64) []*wire.Publication {
-	start, found := slices.BinarySearchFunc(page, offset, func(p *wire.Publication, offset uint64) int { return cmp.Compare(p.Offset, offset) })
-	if !found {
+func (l load) page() pageKey { return pageKey{l.channel, pageStart(l.first)} }
+
+func (l load) last() uint64 { return min(l.top.offset, pageStart(l.first)+pageMessages-1) }
+
+// from returns a page from offset on, or nil if it does not hold that offset.
+func from(page []*wire.Publication, offset uint64) []*wire.Publication {
+	if len(page) == 0 || offset < page[0].Offset || offset-page[0].Offset >= uint64(len(page)) {
 		return nil
 	}
-	end := start + 1
-	for end < len(page) && page[end].Offset == page[end-1].Offset+1 {
-		end++
-	}
-	return page[start:end]
+	return page[offset-page[0].Offset:]
 }
 
 // readPages reads each page once, however many of the loads are on it.
 func (in *Inbox) readPages(ctx context.Context, loads []load) ([][]*wire.Publication, error) {
 	answers := make([][]*wire.Publication, len(loads))
-	var wanted []stretch
-	index := map[pageKey]int{}
+	wanted := map[pageKey]load{}
 	for i, l := range loads {
 		if answers[i] = in.pages.from(l); answers[i] != nil {
 			continue
 		}
 		key := l.page()
-		s := stretch{l.channel, l.first, min(l.top, (key.number+1)*pageMessages)}
 		if in.pages.has(key) {
-			s.first = key.number*pageMessages + 1 // it has several readers, so the next may be further back
+			l.first = key.start // it has several readers, so the next may be further back
 		}
-		if j, listed := index[key]; listed {
-			wanted[j].first, wanted[j].last = min(wanted[j].first, s.first), max(wanted[j].last, s.last)
-		} else {
-			index[key], wanted = len(wanted), append(wanted, s)
-		}
-	}
-	pages := make(map[pageKey][]*wire.Publication, len(wanted))
-	for condition, args := range stretches(wanted) {
-		err := in.read(ctx, `SELECT channel, seq, created, body FROM push_inbox WHERE `+condition, args, func(row store.Row) error {
-			p, err := scanMessage(row)
-			if err == nil {
-				key := load{channel: p.Channel, first: p.Offset}.page()
-				pages[key] = append(pages[key], p)
+		if other, listed := wanted[key]; listed {
+			if l.first = min(l.first, other.first); other.top.offset > l.top.offset {
+				l.top = other.top
 			}
-			return err
-		})
-		if err != nil {
-			return nil, err
 		}
+		wanted[key] = l
 	}
+	pages, err := in.fetch(ctx, slices.Collect(maps.Values(wanted)))
 	for key, page := range pages {
-		slices.SortFunc(page, func(a, b *wire.Publication) int { return cmp.Compare(a.Offset, b.Offset) })
 		in.pages.put(key, page)
 	}
 	for i, l := range loads {
 		if answers[i] == nil {
-			answers[i] = run(pages[l.page()], l.first)
+			answers[i] = from(pages[l.page()], l.first)
 		}
 	}
-	return answers, nil
+	return answers, err
 }
 
 // pageCache holds what was read in the last few seconds. A message never
@@ -104,7 +89,7 @@ type pageCache struct {
 func (c *pageCache) from(l load) []*wire.Publication {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return run(c.pages[l.page()], l.first)
+	return from(c.pages[l.page()], l.first)
 }
 
 func (c *pageCache) has(key pageKey) bool {

@@ -3,6 +3,7 @@ package inbox
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"log/slog"
 	"sync"
 	"time"
@@ -14,45 +15,41 @@ import (
 // Reads apply retention themselves, so pruning only gives space back, and can
 // take its time.
 const (
-	// sweepRows is read in one step, and so bounds one transaction.
-	sweepRows = 500
-	// A step rests for these multiples of the time it read and the time it wrote.
-	restPerRead  = 10
+	rowsPerDelete = 500
+	pagesPerTrim  = 32
+	// Background work rests for this multiple of the time it held the writer.
 	restPerWrite = 2
 
-	tidyEvery  = 5 * time.Second
-	retryAfter = 5 * time.Second
+	pruneEvery    = 2 * time.Second
+	cacheLifetime = 3 * time.Second
 )
 
-// Clear puts a channel's messages out of reach. The sweep deletes them.
-func (in *Inbox) Clear(ctx context.Context, channel string) error {
-	return in.db.Write(ctx, func(ctx context.Context, tx *store.Tx) error {
-		_, err := tx.Exec(ctx, `UPDATE push_inbox SET cleared = top WHERE channel = ? AND seq = 0`, channel)
-		return err
-	})
-}
-
-// Run deletes what is no longer retained, until ctx ends.
+// Run folds heads and deletes what is no longer retained, until ctx ends.
 func (in *Inbox) Run(ctx context.Context) {
 	ctx = guard.WithClass(ctx, guard.Batch)
 	var loops sync.WaitGroup
 	defer loops.Wait()
-	loops.Go(func() {
-		for rest(ctx, tidyEvery) {
-			in.pages.forget()
-		}
-	})
-	loops.Go(func() {
-		for rest(ctx, tidyEvery) {
-			now := time.Now()
-			report(ctx, in.expire(ctx, "notice", "push_notices", "expires", now))
-			report(ctx, in.expire(ctx, "key", "push_keys", "created", now.Add(-in.options.KeyLifetime)))
-		}
-	})
-	between := min(max(in.options.ShortestAge/10, time.Second), time.Hour)
-	for wait := time.Second; rest(ctx, wait); wait = between {
-		in.sweep(ctx)
+	every := func(period time.Duration, work func(context.Context) error) {
+		loops.Go(func() {
+			for failing := false; rest(ctx, period); {
+				err := work(ctx)
+				if err != nil && !failing && ctx.Err() == nil {
+					slog.Warn("push cannot tidy its inbox, and keeps trying", "error", err)
+				}
+				failing = err != nil
+			}
+		})
 	}
+	every(cacheLifetime, func(context.Context) error { in.pages.forget(); return nil })
+	every(pruneEvery, in.prune)
+	folded := time.Now()
+	every(time.Second, func(ctx context.Context) error {
+		if in.recent.size() < foldHeads && time.Since(folded) < foldEvery {
+			return nil
+		}
+		folded = time.Now()
+		return in.fold(ctx)
+	})
 }
 
 func rest(ctx context.Context, d time.Duration) (goOn bool) {
@@ -64,110 +61,130 @@ func rest(ctx context.Context, d time.Duration) (goOn bool) {
 	}
 }
 
-func report(ctx context.Context, err error) {
-	if err != nil && ctx.Err() == nil {
-		slog.Warn("push cannot prune its inbox, and will try again", "error", err)
+// writeGently leaves most of the writer's time to publishes. Waiting for the
+// writer earns no rest, or a flood of publishes would starve the tidying.
+func (in *Inbox) writeGently(ctx context.Context, write func(context.Context, *store.Tx) error) error {
+	began := time.Now()
+	err := in.db.Write(ctx, func(ctx context.Context, tx *store.Tx) error {
+		began = time.Now()
+		return write(ctx, tx)
+	})
+	if err == nil && !rest(ctx, restPerWrite*time.Since(began)) {
+		return ctx.Err()
 	}
+	return err
 }
 
-// expire deletes the rows of a table whose indexed time has passed, oldest first.
-func (in *Inbox) expire(ctx context.Context, kind, table, column string, before time.Time) error {
+// expiring is the rows of a table whose time, in an indexed column, is up.
+type expiring struct {
+	kind, table, column string
+	namespace           string // unless the table has none
+	upTo                int64
+}
+
+func (in *Inbox) prune(ctx context.Context) (err error) {
+	now := time.Now()
+	all := []expiring{
+		{"notice", "push_notices", "expires", "", now.UnixMicro()},
+		{"key", "push_keys", "created", "", now.Add(-in.options.KeyLifetime).UnixMicro()},
+	}
+	for namespace, age := range in.options.Ages {
+		upTo := min(now.Add(-age).UnixMicro(), in.recent.prunable())
+		all = append(all, expiring{"message", "push_messages", "created", namespace, upTo}, expiring{"mark", "push_marks", "created", namespace, upTo})
+	}
+	for _, rows := range all {
+		err = errors.Join(err, in.expire(ctx, rows))
+	}
+	return err
+}
+
+func (in *Inbox) expire(ctx context.Context, e expiring) error {
+	rows, scope := ` FROM `+e.table+` WHERE `+e.column+` <= ?`, []any{}
+	if e.namespace != "" {
+		rows, scope = rows+` AND namespace = ?`, []any{e.namespace}
+	}
 	for {
 		var last sql.NullInt64
-		query := `SELECT MAX(t) FROM (SELECT ` + column + ` AS t FROM ` + table + ` WHERE ` + column + ` <= ? ORDER BY t LIMIT ?) AS oldest`
-		if err := in.db.QueryRow(ctx, query, before.UnixMilli(), sweepRows).Scan(&last); err != nil || !last.Valid {
+		oldest := `SELECT MAX(t) FROM (SELECT ` + e.column + ` AS t` + rows + ` ORDER BY t LIMIT ?) AS oldest`
+		if err := in.db.QueryRow(ctx, oldest, append(append([]any{e.upTo}, scope...), rowsPerDelete)...).Scan(&last); err != nil || !last.Valid {
 			return err
 		}
-		began := time.Now()
-		var deleted int64
-		err := in.db.Write(ctx, func(ctx context.Context, tx *store.Tx) (err error) {
-			deleted, err = tx.Exec(ctx, `DELETE FROM `+table+` WHERE `+column+` <= ?`, last.Int64)
-			return err
+		err := in.writeGently(ctx, func(ctx context.Context, tx *store.Tx) error {
+			return in.delete(ctx, tx, e.kind, `DELETE`+rows, append([]any{last.Int64}, scope...))
 		})
 		if err != nil {
 			return err
 		}
-		in.pruned.WithLabelValues(kind).Add(float64(deleted))
-		if !rest(ctx, restPerWrite*time.Since(began)) {
-			return nil
-		}
 	}
 }
 
-// sweeper walks push_inbox in key order. An index by age would find old messages
-// sooner, but would cost every append, and every delete a page of its own.
-type sweeper struct {
-	channel string // the last row seen
-	seq     int64
-	floor   uint64 // of that channel
-	cutoff  int64
-	done    bool
+func (in *Inbox) delete(ctx context.Context, tx *store.Tx, kind, statement string, args []any) error {
+	deleted, err := tx.Exec(ctx, statement, args...)
+	tx.AfterCommit(func() { in.pruned.WithLabelValues(kind).Add(float64(deleted)) })
+	return err
 }
 
-func (in *Inbox) sweep(ctx context.Context) {
-	for s := (sweeper{}); !s.done; {
-		began, next := time.Now(), s
-		old, err := next.step(ctx, in)
-		wait := restPerRead * time.Since(began)
-		if err == nil && len(old) > 0 {
-			began = time.Now()
-			err = in.deleteOld(ctx, old)
-			wait = restPerWrite * time.Since(began)
-		}
-		if err != nil {
-			report(ctx, err)
-			next, wait = s, retryAfter
-		}
-		if s = next; !rest(ctx, wait) {
-			return
-		}
-	}
-}
-
-// step returns what is to go among the next rows.
-func (s *sweeper) step(ctx context.Context, in *Inbox) (old []stretch, err error) {
-	const query = `SELECT channel, seq, top, cleared, created FROM push_inbox
-		WHERE channel >= ? AND (channel > ? OR seq > ?) ORDER BY channel, seq LIMIT ?`
-	rows := 0
-	var top, cleared, created int64
-	err = store.Each(ctx, in.db, query, []any{s.channel, s.channel, s.seq, sweepRows}, func(row store.Row) error {
-		if err := row.Scan(&s.channel, &s.seq, &top, &cleared, &created); err != nil {
-			return err
-		}
-		rows++
-		switch offset, last := uint64(s.seq), len(old)-1; {
-		case offset == 0:
-			s.floor, s.cutoff = uint64(cleared), 0
-			if r := in.options.Retention(s.channel); r != nil {
-				s.floor, s.cutoff = Head{uint64(top), uint64(cleared)}.floor(*r), r.cutoff()
-			}
-		case offset > s.floor && created >= s.cutoff:
-		case last >= 0 && old[last].channel == s.channel && old[last].last == offset-1:
-			old[last].last = offset
-		default:
-			old = append(old, stretch{s.channel, offset, offset})
-		}
-		return nil
-	})
-	s.done = rows < sweepRows
-	return old, err
-}
-
-func (in *Inbox) deleteOld(ctx context.Context, old []stretch) error {
-	return in.db.Write(ctx, func(ctx context.Context, tx *store.Tx) error {
-		deleted, err := deleteMessages(ctx, tx, old)
-		tx.AfterCommit(func() { in.pruned.WithLabelValues("message").Add(float64(deleted)) })
+// trim deletes a channel's oldest whole pages at or below an offset, and reports
+// whether there may be more.
+func (in *Inbox) trim(ctx context.Context, tx *store.Tx, channel string, upTo uint64) (more bool, err error) {
+	var walks []walk
+	const oldest = `SELECT seq, created FROM push_marks WHERE channel = ? AND seq <= ? ORDER BY seq LIMIT ?`
+	err = store.Each(ctx, tx, oldest, []any{channel, int64(upTo), pagesPerTrim}, func(row store.Row) error {
+		var mark stamp
+		err := row.Scan(&mark.offset, &mark.created)
+		walks = append(walks, walk{channelHead{channel, mark}, pageStart(mark.offset)})
 		return err
 	})
+	if err != nil || len(walks) == 0 {
+		return false, err
+	}
+	if err := in.deleteWalks(ctx, tx, channel, walks); err != nil {
+		return false, err
+	}
+	last := int64(walks[len(walks)-1].offset)
+	return len(walks) == pagesPerTrim, in.delete(ctx, tx, "mark", `DELETE FROM push_marks WHERE channel = ? AND seq <= ?`, []any{channel, last})
 }
 
-func deleteMessages(ctx context.Context, tx *store.Tx, old []stretch) (deleted int64, err error) {
-	for condition, args := range stretches(old) {
-		n, err := tx.Exec(ctx, `DELETE FROM push_inbox WHERE `+condition, args...)
-		if err != nil {
-			return 0, err
-		}
-		deleted += n
+func (in *Inbox) deleteWalks(ctx context.Context, tx *store.Tx, channel string, walks []walk) error {
+	var found []stamp
+	err := in.follow(ctx, tx, walks, `m.seq, m.created`, func(row store.Row) error {
+		found = append(found, stamp{})
+		return row.Scan(&found[len(found)-1].offset, &found[len(found)-1].created)
+	})
+	if err != nil {
+		return err
 	}
-	return deleted, nil
+	namespace := in.options.Namespace(channel)
+	bind := func(s stamp, args []any) []any { return append(args, namespace, s.created, channel, int64(s.offset)) }
+	for condition, args := range lists(found, "(namespace = ? AND created = ? AND channel = ? AND seq = ?)", " OR ", bind) {
+		if err := in.delete(ctx, tx, "message", `DELETE FROM push_messages WHERE `+condition, args); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Clear removes a channel's messages. Its offsets go on from the top.
+func (in *Inbox) Clear(ctx context.Context, channel string) error {
+	head, err := in.Head(ctx, channel)
+	if err != nil || head.Top == 0 {
+		return err
+	}
+	last := channelHead{channel, head.last()}
+	err = in.db.Write(ctx, func(ctx context.Context, tx *store.Tx) error {
+		if err := writeHeads(ctx, tx, []channelHead{last}); err != nil {
+			return err
+		}
+		if _, err := tx.Exec(ctx, `UPDATE push_heads SET cleared = ? WHERE channel = ? AND cleared < ?`, int64(head.Top), channel, int64(head.Top)); err != nil {
+			return err
+		}
+		return in.deleteWalks(ctx, tx, channel, []walk{{last, pageStart(head.Top)}})
+	})
+	for more := true; more && err == nil; {
+		err = in.db.Write(ctx, func(ctx context.Context, tx *store.Tx) (err error) {
+			more, err = in.trim(ctx, tx, channel, head.Top)
+			return err
+		})
+	}
+	return err
 }

@@ -2,60 +2,22 @@ package inbox
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"slices"
 	"time"
 
 	"github.com/weirproject/weir/internal/push/wire"
-	"github.com/weirproject/weir/internal/store"
 )
 
 // ErrGone says that the next message is no longer retained.
 var ErrGone = errors.New("the message is no longer retained")
 
-// Head is where a channel stands. One that was never published to is at zero.
-type Head struct {
-	Top     uint64 // the last offset
-	cleared uint64
-}
-
 // floor returns the last offset that a removal or the count has put out of reach.
 func (h Head) floor(r Retention) uint64 { return max(h.cleared, h.Top-min(h.Top, uint64(r.Count))) }
 
 // cutoff returns the time before which messages are too old.
-func (r Retention) cutoff() int64 { return time.Now().Add(-r.Age).UnixMilli() }
-
-// Head returns a channel's head, with everything committed before the call.
-func (in *Inbox) Head(ctx context.Context, channel string) (Head, error) {
-	return in.heads.ask(ctx, channel)
-}
-
-func (in *Inbox) readHeads(ctx context.Context, channels []string) ([]Head, error) {
-	in.queries.Inc()
-	found, err := readHeads(ctx, in.db, slices.Compact(slices.Sorted(slices.Values(channels))))
-	heads := make([]Head, len(channels))
-	for i, channel := range channels {
-		heads[i] = found[channel]
-	}
-	return heads, err
-}
-
-func readHeads(ctx context.Context, q store.Querier, channels []string) (map[string]Head, error) {
-	heads := make(map[string]Head, len(channels))
-	var channel string
-	var top, cleared int64
-	for list, args := range names(channels) {
-		err := store.Each(ctx, q, `SELECT channel, top, cleared FROM push_inbox WHERE seq = 0 AND channel IN (`+list+`)`, args, func(row store.Row) error {
-			err := row.Scan(&channel, &top, &cleared)
-			heads[channel] = Head{uint64(top), uint64(cleared)}
-			return err
-		})
-		if err != nil {
-			return nil, err
-		}
-	}
-	return heads, nil
-}
+func (r Retention) cutoff() int64 { return time.Now().Add(-r.Age).UnixMicro() }
 
 // Next returns the messages that directly follow an offset: at least one, unless
 // the offset is head's top or above. They are shared, and must not be changed.
@@ -66,7 +28,7 @@ func (in *Inbox) Next(ctx context.Context, channel string, offset uint64, head H
 	if offset < head.floor(r) {
 		return nil, ErrGone
 	}
-	wanted := load{channel, offset + 1, head.Top}
+	wanted := load{channel, offset + 1, head.last()}
 	page := in.pages.from(wanted)
 	if page == nil {
 		var err error
@@ -90,36 +52,58 @@ type Span struct {
 // History returns the retained messages of a span. It stops at the first that
 // would pass MaxBytes, but returns one at least.
 func (in *Inbox) History(ctx context.Context, channel string, head Head, r Retention, span Span) ([]*wire.Publication, error) {
-	const rowsPerQuery = 256
-	query := `SELECT channel, seq, created, body FROM push_inbox WHERE channel = ? AND seq BETWEEN ? AND ? AND created >= ? ORDER BY seq`
-	if span.Reverse {
-		query += ` DESC`
-	}
-	if span.First = max(span.First, head.floor(r)+1); span.Limit < 0 {
+	span.First = max(span.First, head.floor(r)+1)
+	if span.Limit < 0 {
 		span.Limit = r.Count
 	}
+	if span.Limit == 0 || span.First > span.Last {
+		return nil, nil
+	}
+	cutoff := r.cutoff()
+	young, err := in.firstYoungPage(ctx, channel, head, span.First, cutoff)
+	if err != nil {
+		return nil, err
+	}
 	var messages []*wire.Publication
-	for more := true; more && span.First <= span.Last && len(messages) < span.Limit; {
-		limit, had := min(rowsPerQuery, span.Limit-len(messages)), len(messages)
-		err := in.read(ctx, query+` LIMIT ?`, []any{channel, int64(span.First), int64(span.Last), r.cutoff(), limit}, func(row store.Row) error {
-			p, err := scanMessage(row)
-			if err != nil {
-				return err
-			}
-			if span.MaxBytes -= p.Size(); span.MaxBytes < 0 && len(messages) > 0 {
-				return nil
-			}
-			if messages = append(messages, p); span.Reverse {
-				span.Last = p.Offset - 1
-			} else {
-				span.First = p.Offset + 1
-			}
-			return nil
-		})
+	for span.First = max(span.First, young); span.First <= span.Last; {
+		next := load{channel, span.First, head.last()}
+		if span.Reverse {
+			next.first = max(span.First, pageStart(span.Last), span.Last+1-min(span.Last, uint64(span.Limit-len(messages))))
+		}
+		pages, err := in.fetch(ctx, []load{next})
 		if err != nil {
 			return nil, err
 		}
-		more = len(messages)-had == limit
+		page := slices.DeleteFunc(pages[next.page()], func(p *wire.Publication) bool { return p.Offset > span.Last || p.Created < cutoff })
+		if span.Reverse {
+			slices.Reverse(page)
+			span.Last = next.first - 1
+		} else {
+			span.First = next.last() + 1
+		}
+		for _, p := range page {
+			if span.MaxBytes -= p.Size(); span.MaxBytes < 0 && len(messages) > 0 {
+				return messages, nil
+			}
+			if messages = append(messages, p); len(messages) == span.Limit {
+				return messages, nil
+			}
+		}
 	}
 	return messages, nil
+}
+
+// firstYoungPage returns the start of the first page, from an offset on, that may not all have expired.
+func (in *Inbox) firstYoungPage(ctx context.Context, channel string, head Head, from uint64, cutoff int64) (uint64, error) {
+	end := head.Top
+	if pageStart(from) == pageStart(end) {
+		return from, nil
+	}
+	in.queries.Inc()
+	const query = `SELECT seq FROM push_marks WHERE channel = ? AND seq >= ? AND created >= ? ORDER BY seq LIMIT 1`
+	err := in.db.QueryRow(ctx, query, channel, int64(from), cutoff).Scan(&end)
+	if errors.Is(err, sql.ErrNoRows) {
+		err = nil
+	}
+	return pageStart(min(end, head.Top)), err
 }

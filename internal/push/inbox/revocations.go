@@ -68,7 +68,7 @@ func (in *Inbox) Revoke(ctx context.Context, user, channel string) error {
 	return in.db.Write(ctx, func(ctx context.Context, tx *store.Tx) error {
 		later := tx.Dialect.Pick(`ON CONFLICT DO UPDATE SET revoked = MAX(revoked, excluded.revoked)`,
 			`ON DUPLICATE KEY UPDATE revoked = GREATEST(revoked, VALUES(revoked))`)
-		_, err := tx.Exec(ctx, `INSERT INTO push_revocations (user_id, channel, revoked) VALUES (?, ?, ?) `+later, user, channel, time.Now().UnixMilli())
+		_, err := tx.Exec(ctx, `INSERT INTO push_revocations (user_id, channel, revoked) VALUES (?, ?, ?) `+later, user, channel, time.Now().UnixMicro())
 		if err != nil {
 			return err
 		}
@@ -88,5 +88,5 @@ func (in *Inbox) Revoked(ctx context.Context, user, channel string, issuedAt int
 	if errors.Is(err, sql.ErrNoRows) {
 		return false, nil
 	}
-	return err == nil && issuedAt <= time.UnixMilli(revoked).Unix(), err
+	return err == nil && issuedAt <= time.UnixMicro(revoked).Unix(), err
 }

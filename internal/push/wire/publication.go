@@ -36,7 +36,7 @@ type Publication struct {
 	Content
 	Channel string
 	Offset  uint64    // zero if it is not stored
-	Created int64     // Unix milliseconds, if it is stored
+	Created int64     // Unix microseconds, if it is stored
 	Born    time.Time // when its publish arrived; zero if it was read from the store
 
 	// Notice keeps Offset off the wire: sent again, it would rewind the SDK.
