@@ -152,7 +152,7 @@ func (s *Service) insertInto(ctx context.Context, tx *store.Tx, key queueKey, en
 		s.metrics.accepted.WithLabelValues(key.source, key.lane).Add(float64(len(entries)))
 		s.dispatcher.add(key, jobs, len(jobs) < len(entries))
 	})
-	head := `INSERT` + orFail(tx.Dialect) + ` INTO outbox_deliveries (id, source, lane, due, claim, idempotency_key, fingerprint, path, body)`
+	const head = `INSERT INTO outbox_deliveries (id, source, lane, due, claim, idempotency_key, fingerprint, path, body)`
 	return tx.InsertRows(ctx, head, "", len(entries), func(i int, args []any) []any {
 		e, due, claim := entries[i], now, int64(0)
 		if i < len(jobs) {

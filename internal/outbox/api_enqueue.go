@@ -24,6 +24,9 @@ type submission struct {
 	IdempotencyKey string         `json:"idempotency_key,omitempty"`
 }
 
+// A name that is repeated inside the body is the target's affair.
+var submissionOptions = json.JoinOptions(json.RejectUnknownMembers(true), jsontext.AllowDuplicateNames(true))
+
 type receipt struct {
 	ID string `json:"id"`
 }
@@ -45,7 +48,7 @@ func (s *Service) serveEnqueue(w http.ResponseWriter, r *http.Request) error {
 	var in submission
 	text, err := io.ReadAll(http.MaxBytesReader(w, r.Body, int64(s.config.MaxBody)+envelopeBytes))
 	if err == nil {
-		err = json.Unmarshal(text, &in, json.RejectUnknownMembers(true))
+		err = json.Unmarshal(text, &in, submissionOptions)
 	}
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return s.tooLarge()

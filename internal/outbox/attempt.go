@@ -113,7 +113,9 @@ func (s *Service) send(ctx context.Context, j *job) answer {
 			a.outcome = guard.Declined // a redirect
 		}
 	}
-	_, _ = io.CopyN(io.Discard, response.Body, maxDrainBytes)
+	if response.ContentLength != 0 {
+		_, _ = io.CopyN(io.Discard, response.Body, maxDrainBytes)
+	}
 	return a
 }
 

@@ -1,7 +1,8 @@
 package outbox
 
 import (
-	"fmt"
+	"encoding/binary"
+	"encoding/hex"
 	"math/rand/v2"
 	"strconv"
 	"time"
@@ -26,7 +27,7 @@ func (i id) next(now time.Time) id {
 
 func (i id) acceptedAt() time.Time { return time.UnixMicro(int64(i >> idRandomBits)) }
 
-func (i id) String() string { return fmt.Sprintf("%016x", int64(i)) }
+func (i id) String() string { return hex.EncodeToString(binary.BigEndian.AppendUint64(nil, uint64(i))) }
 
 // parseID returns 0, which no delivery has, for what is not an id.
 func parseID(text string) (id, bool) {

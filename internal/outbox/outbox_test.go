@@ -165,3 +165,16 @@ func TestAClaimIsBoundedInBytes(t *testing.T) {
 		}
 	}, Schema)
 }
+
+func TestAnUpdateByIDDoesNotScanTheBacklog(t *testing.T) {
+	db := storetest.Open(t, "", Schema)
+	var node, parent, unused int
+	var plan string
+	explain := `EXPLAIN QUERY PLAN ` + update(db.Dialect) + ` SET claim = 0 WHERE state = 0 AND id IN (1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16)`
+	check(t, db.Write(t.Context(), func(ctx context.Context, tx *store.Tx) error {
+		return tx.QueryRow(ctx, explain).Scan(&node, &parent, &unused, &plan)
+	}))
+	if !strings.Contains(plan, "USING INTEGER PRIMARY KEY") {
+		t.Error(plan)
+	}
+}

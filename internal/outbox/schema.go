@@ -69,14 +69,12 @@ func using(d store.Dialect, index string) string {
 	return d.Pick("outbox_deliveries INDEXED BY "+index, "outbox_deliveries FORCE INDEX ("+index+")")
 }
 
-// update begins a statement that finds its rows by id.
+// update begins a statement that finds its rows by id, and not by scanning all
+// that share their state. OR FAIL spares SQLite a copy of each page it changes,
+// kept to undo that statement alone: any error undoes the whole transaction.
 func update(d store.Dialect) string {
-	return "UPDATE" + orFail(d) + " outbox_deliveries" + d.Pick("", " FORCE INDEX (PRIMARY)")
+	return d.Pick("UPDATE OR FAIL outbox_deliveries NOT INDEXED", "UPDATE outbox_deliveries FORCE INDEX (PRIMARY)")
 }
-
-// orFail spares SQLite a copy of every page that a statement changes, which it
-// would keep to undo that statement alone. Any error undoes the transaction.
-func orFail(d store.Dialect) string { return d.Pick(" OR FAIL", "") }
 
 // inChunks calls run with "(?,…)" and args followed by some of the values,
 // until all have been used.
