@@ -54,6 +54,7 @@ func NewHTTPServer(l *Listener, handler http.Handler) *HTTPServer {
 		IdleTimeout:       timeouts.Idle,
 		MaxHeaderBytes:    MaxHeaderBytes,
 		HTTP2:             &http.HTTP2Config{WriteByteTimeout: timeouts.Write},
+		ConnContext:       withConn,
 		ErrorLog:          log.New(serverLog{l}, "", 0),
 	}
 	return s

@@ -167,6 +167,7 @@ type conn struct {
 	*net.TCPConn
 	listener *Listener
 	closed   atomic.Bool
+	held     []byte // not nil during a WriteWhole
 }
 
 func (c *conn) Close() error {
