@@ -25,7 +25,7 @@ func (a *App) startGateway(context.Context) error {
 		return err
 	}
 	a.gateway = gateway.New(gateway.Options{
-		Sources: sources, Verifier: a.verifier, Controls: a.controls, Proxies: a.cfg.TrustedProxies, Timeouts: l.Config.Timeouts,
+		Sources: sources, Redis: a.redis, Verifier: a.verifier, Controls: a.controls, Proxies: a.cfg.TrustedProxies, Timeouts: l.Config.Timeouts,
 		Enqueue: func(ctx context.Context, d call.Delivery) (string, error) {
 			return deliveries.Enqueue(ctx, outbox.Request(d))
 		},

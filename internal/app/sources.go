@@ -25,6 +25,8 @@ func (a *App) openSources() (*source.Set, error) {
 		return a.sources, nil
 	}
 	a.sources = source.NewSet(a.showSource)
+	a.sources.Cluster = a.redis
+	a.metrics.MustRegister(a.sources)
 	a.onClose(a.sources.Close)
 	a.controls.Watch(a.switchSources)
 	a.onReload(a.applySources)

@@ -6,7 +6,6 @@ import (
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/weirproject/weir/guard"
 	"github.com/weirproject/weir/internal/gateway/memo"
@@ -65,7 +64,21 @@ func (f *fanOut) runAll() error {
 	return nil
 }
 
-func (f *fanOut) start(p *part) { f.running.Go(func() { f.run(p) }) }
+func (f *fanOut) start(p *part) {
+	f.running.Go(func() {
+		growStack(p.index)
+		f.run(p)
+	})
+}
+
+// growStack makes room while the stack is still shallow. Left to itself it is
+// copied twice from deep inside a call, at a twentieth of a small request's cost.
+//
+//go:noinline
+func growStack(i int) byte {
+	var room [5 << 10]byte
+	return room[i%len(room)]
+}
 
 // run takes one part, and then those that it was the last to hold up.
 func (f *fanOut) run(p *part) {
@@ -125,9 +138,6 @@ func (v *visit) pageKey() memo.Key {
 	}
 	return key.Key()
 }
-
-// left returns the time that calls may still use.
-func (v *visit) left() time.Duration { return time.Until(v.deadline) - v.route.limits.AnswerReserve }
 
 func (v *visit) releaseBuffers() {
 	for i, p := range v.route.parts {

@@ -14,6 +14,7 @@ import (
 	"github.com/weirproject/weir/internal/gateway/call"
 	"github.com/weirproject/weir/internal/gateway/memo"
 	"github.com/weirproject/weir/internal/gateway/rawjson"
+	"github.com/weirproject/weir/internal/listen"
 )
 
 const (
@@ -97,8 +98,7 @@ func (v *visit) send(page []byte) error {
 	if !hasBody {
 		return nil
 	}
-	_, err := v.w.Write(page)
-	return guard.Fail(guard.Canceled, err)
+	return guard.Fail(guard.Canceled, listen.WriteWhole(v.w, v.r, page))
 }
 
 func (v *visit) addResponseHeaders() {

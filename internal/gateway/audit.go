@@ -51,7 +51,7 @@ type chain struct {
 	after map[*part]bool // every part that ends before it starts
 }
 
-func (a auditor) guardOf(p *part) guard.Config { return a.sources[p.config.From].Guard.WithDefaults() }
+func (a auditor) guardOf(p *part) guard.Config { return a.sources[p.config.From].WithDefaults().Guard }
 
 // timeoutOf counts only a timeout that somebody chose. The default just gives
 // way to the budget.

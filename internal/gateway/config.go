@@ -87,7 +87,7 @@ type Part struct {
 	Unless     string        `yaml:"unless"`
 	Switch     string        `yaml:"switch"`
 	Timeout    time.Duration `yaml:"timeout"`    // replaces the source's
-	Idempotent bool          `yaml:"idempotent"` // lets a write be retried
+	Idempotent bool          `yaml:"idempotent"` // lets the call be retried
 
 	Pick       yaml.Node     `yaml:"pick"` // a node, so that an empty one is not taken for none
 	Hidden     bool          `yaml:"hidden"`

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/redis/go-redis/v9"
 
 	"github.com/weirproject/weir/guard"
 	"github.com/weirproject/weir/guard/guardhttp"
@@ -29,6 +30,7 @@ import (
 // Options is what a gateway is built from.
 type Options struct {
 	Sources  *source.Set
+	Redis    redis.UniversalClient // the cluster's, or nil
 	Verifier *auth.Verifier
 	Controls *control.Controls
 	Proxies  listen.Proxies
@@ -46,7 +48,7 @@ type Gateway struct {
 	Options
 	metrics *metrics
 	table   atomic.Pointer[table]
-	closing sync.WaitGroup // tables that a reload has replaced
+	closing sync.WaitGroup // replaced tables, and the upkeep of shared limits
 }
 
 // A table is one config, ready to serve. A request keeps the one it began with.
@@ -55,10 +57,11 @@ type table struct {
 	routes  map[string]*route
 	handler http.Handler
 
-	gate    *guard.Gate
-	limit   *limiter // nil for none
-	memory  *memo.Store
-	sources []*source.Source
+	gate     *guard.Gate
+	hideGate func()   // from the metrics
+	limit    *limiter // nil for none
+	memory   *memo.Store
+	sources  []*source.Source
 
 	holders atomic.Int64 // the requests, and one while it is in force
 }
@@ -83,9 +86,12 @@ func (g *Gateway) Prepare(config Config, sources source.Configs) (apply func(), 
 		next.inherit(old)
 		next.bind(g)
 		g.table.Store(next)
-		g.metrics.show(g.Collector, next)
+		if old == nil || old.gate != next.gate {
+			next.hideGate = g.Collector.AddGate(next.gate)
+		}
 		if old != nil {
 			g.metrics.forgetRemoved(old, next)
+			old.stopUnlessIn(next)
 			g.release(old)
 		}
 	}, nil
@@ -97,7 +103,7 @@ func (t *table) inherit(old *table) {
 		return
 	}
 	if reflect.DeepEqual(t.config.Admission, old.config.Admission) {
-		t.gate = old.gate
+		t.gate, t.hideGate = old.gate, old.hideGate
 	}
 	if t.config.Memory == old.config.Memory {
 		t.memory = old.memory
@@ -120,6 +126,7 @@ func (t *table) bind(g *Gateway) {
 		return s
 	}
 	for _, r := range t.routes {
+		r.limit.start(g, r.pattern)
 		r.gateway, r.table, r.metrics = g, t, g.metrics.forRoute(r.pattern)
 		if r.proxy != nil {
 			r.proxy.source = acquire(r.config.Proxy)
@@ -128,7 +135,23 @@ func (t *table) bind(g *Gateway) {
 			p.source = acquire(p.config.From)
 		}
 	}
+	t.limit.start(g, "gateway")
 	t.holders.Store(1)
+}
+
+// stopUnlessIn ends the upkeep of whatever next has not inherited.
+func (t *table) stopUnlessIn(next *table) {
+	if t.gate != next.gate {
+		t.hideGate()
+	}
+	t.limit.stopUnlessIn(next.limit)
+	for pattern, r := range t.routes {
+		var heir *limiter
+		if after := next.routes[pattern]; after != nil {
+			heir = after.limit
+		}
+		r.limit.stopUnlessIn(heir)
+	}
 }
 
 func (g *Gateway) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -175,6 +198,7 @@ func (g *Gateway) release(t *table) {
 // Close lets go of the sources. Call it after the listener has shut down.
 func (g *Gateway) Close() {
 	if t := g.table.Load(); t != nil {
+		t.stopUnlessIn(&table{})
 		g.release(t)
 	}
 	g.closing.Wait()

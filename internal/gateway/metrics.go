@@ -7,16 +7,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/weirproject/weir/guard"
-	"github.com/weirproject/weir/guard/guardprom"
 )
 
 type metrics struct {
-	requests, degraded, cached, unlogged *prometheus.CounterVec
-	seconds                              *prometheus.HistogramVec
-
-	// How to stop exporting what the table in force has.
-	gates  map[*guard.Gate]func()
-	limits map[*guard.RateLimiter]func()
+	requests, degraded, cached, unlogged, unshared *prometheus.CounterVec
+	seconds                                        *prometheus.HistogramVec
 }
 
 func newMetrics(g *Gateway) *metrics {
@@ -35,6 +30,7 @@ func newMetrics(g *Gateway) *metrics {
 	with.NewCounterFunc(prometheus.CounterOpts{Name: "weir_gateway_memory_evicted_total", Help: "Results dropped for want of room."},
 		func() float64 { return float64(memory().Evicted) })
 	return &metrics{
+		unshared: counter("rate_unshared_total", "Requests that a cluster-wide rate limit let in but could not tell the other nodes of."),
 		requests: counter("requests_total", "Requests, by how they ended. A degraded answer is ok.", "outcome"),
 		degraded: counter("degraded_total", "Parts, or as * whole pages, that fell back.", "part", "from"),
 		cached:   counter("cache_hits_total", "Parts answered from their cache.", "part"),
@@ -63,40 +59,10 @@ func (m *metrics) forRoute(pattern string) *routeMetrics {
 	return r
 }
 
-// show adds before it removes, so that a series goes on across a reload.
-func (m *metrics) show(collector *guardprom.Collector, t *table) {
-	limits := map[*guard.RateLimiter]string{}
-	if t.limit != nil {
-		limits[t.limit.buckets] = "gateway"
-	}
-	for _, r := range t.routes {
-		if r.limit != nil {
-			limits[r.limit.buckets] = r.pattern
-		}
-	}
-	m.limits = showOnly(limits, m.limits, func(l *guard.RateLimiter) func() { return collector.AddRateLimiter(limits[l], l) })
-	m.gates = showOnly(map[*guard.Gate]string{t.gate: ""}, m.gates, collector.AddGate)
-}
-
-func showOnly[T comparable](wanted map[T]string, shown map[T]func(), add func(T) (remove func())) map[T]func() {
-	next := map[T]func(){}
-	for item := range wanted {
-		if next[item] = shown[item]; next[item] == nil {
-			next[item] = add(item)
-		}
-	}
-	for item, remove := range shown {
-		if next[item] == nil {
-			remove()
-		}
-	}
-	return next
-}
-
 func (m *metrics) forgetRemoved(old, next *table) {
 	for pattern := range old.routes {
 		if next.routes[pattern] == nil {
-			for _, vector := range []*prometheus.MetricVec{m.requests.MetricVec, m.degraded.MetricVec, m.cached.MetricVec, m.unlogged.MetricVec, m.seconds.MetricVec} {
+			for _, vector := range []*prometheus.MetricVec{m.requests.MetricVec, m.degraded.MetricVec, m.cached.MetricVec, m.unlogged.MetricVec, m.unshared.MetricVec, m.seconds.MetricVec} {
 				vector.DeletePartialMatch(prometheus.Labels{"route": pattern})
 			}
 		}

@@ -33,6 +33,7 @@ type part struct {
 	when, unless *ref.Ref
 	pick         rawjson.Pick
 	fallback     fallback
+	retried      bool
 	needs        []int
 	unblocks     []*part
 
@@ -127,11 +128,11 @@ func (p *part) fetch(ctx context.Context, v *visit, request call.Request, key me
 			return value, nil
 		}
 	}
-	if p.config.Fallback != nil && p.usual.exceeds(v.left(), res.began) {
+	if p.config.Fallback != nil && p.usual.exceeds(v.deadline.Sub(res.began)-v.route.limits.AnswerReserve, res.began) {
 		return nil, errCannotFinish
 	}
 	ctx = guard.WithOptions(ctx, guard.Options{
-		Class: v.route.config.Class, Idempotent: p.config.Idempotent || !p.writes(), Timeout: p.config.Timeout,
+		Class: v.route.config.Class, Idempotent: p.retried, Timeout: p.config.Timeout,
 		AnswerReserve: v.route.limits.AnswerReserve, Timing: &res.timing,
 	})
 	if p.config.Cache > 0 {

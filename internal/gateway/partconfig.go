@@ -9,6 +9,7 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
+	"github.com/weirproject/weir/guard"
 	"github.com/weirproject/weir/internal/gateway/memo"
 	"github.com/weirproject/weir/internal/gateway/rawjson"
 	"github.com/weirproject/weir/internal/gateway/ref"
@@ -38,6 +39,7 @@ func (b *routeBuilder) buildPart(index int, name string) *part {
 	if site, ok := b.site(r, "from", c.From); ok {
 		site.Name = b.route.pattern + " " + name
 		p.call = c.Call.Compile(site)
+		p.retried = c.Idempotent || !p.writes() && retriesReads(site.Source)
 		_, address := site.Source.Address()
 		p.id = memo.AddList(nil, []string{site.Name, address, fmt.Sprint(site.Source.Headers), c.Call.Fingerprint()}).Key()
 	}
@@ -50,6 +52,10 @@ func (b *routeBuilder) buildPart(index int, name string) *part {
 	}
 	return p
 }
+
+// retriesReads asks for a retry section. Without one, a source's timeout is the
+// most that a page waits for it.
+func retriesReads(config source.Config) bool { return config.Guard.Retry != (guard.RetryConfig{}) }
 
 func (b *routeBuilder) condition(r setting.Report, text string) *ref.Ref {
 	if text == "" {

@@ -3,27 +3,16 @@ package gateway
 import (
 	"cmp"
 	"context"
-	"errors"
-	"io"
 	"maps"
 	"net/http"
-	"net/textproto"
-	"slices"
-	"strings"
-	"sync"
 	"time"
 
 	"github.com/weirproject/weir/guard"
-	"github.com/weirproject/weir/guard/guardhttp"
 	"github.com/weirproject/weir/internal/gateway/call"
 	"github.com/weirproject/weir/internal/gateway/ref"
 	"github.com/weirproject/weir/internal/listen"
 	"github.com/weirproject/weir/internal/source"
 )
-
-const proxyBufferSize = 64 << 10
-
-var proxyBuffers = sync.Pool{New: func() any { return new([proxyBufferSize]byte) }}
 
 // contentHeaders describe the body or the wanted answer, not the user, so a
 // proxy passes them on without being told to.
@@ -35,16 +24,13 @@ var contentHeaders = map[string]bool{
 
 // proxy streams a request to a source, and the answer back.
 type proxy struct {
-	path    *ref.URL // nil: the request's own
-	headers call.Headers
-	timeout time.Duration // replaces the source's, unless zero
-	source  *source.Source
+	path        *ref.URL // nil: the request's own
+	headers     call.Headers
+	timeout     time.Duration // replaces the source's, unless zero
+	retried     bool
+	longestWait time.Duration // for a slot, and then for an answer
+	source      *source.Source
 }
-
-// passedOn is a source's failure that the client got whole, as its answer.
-type passedOn struct{ error }
-
-func (p passedOn) Unwrap() error { return p.error }
 
 func (b *routeBuilder) buildProxy() *proxy {
 	c, limits := b.route.config, b.route.limits
@@ -61,6 +47,11 @@ func (b *routeBuilder) buildProxy() *proxy {
 			b.report.At("timeout").Warnf("%s cannot fit the %s that the route's budget leaves", c.Timeout, usable)
 		}
 	}
+	settings := site.Source.WithDefaults().Guard
+	if p.longestWait = cmp.Or(p.timeout, settings.Timeout) + max(settings.MaxWait, 0); settings.ObserveOnly {
+		p.longestWait = limits.Budget
+	}
+	p.retried = retriesReads(site.Source)
 	p.headers = call.CompileHeaders(c.Headers, nil, site)
 	if c.Path != "" {
 		var err error
@@ -80,39 +71,42 @@ func (p *proxy) serve(ctx context.Context, v *visit) error {
 	v.results = make([]result, 1)
 	v.results[0].began = v.arrived
 	hasBody := v.r.ContentLength != 0
-	ctx, cancel := context.WithCancel(guard.WithOptions(ctx, guard.Options{
+	ctx = guard.WithOptions(ctx, guard.Options{
 		Class: v.route.config.Class, Streaming: true, Timeout: p.timeout, Timing: &v.results[0].timing,
-		Idempotent: !hasBody && (v.r.Method == http.MethodGet || v.r.Method == http.MethodHead),
-	}))
-	defer cancel()
+		Idempotent: p.retried && !hasBody && (v.r.Method == http.MethodGet || v.r.Method == http.MethodHead),
+	})
+	// The budget runs until the answer begins, but an upload takes the time it
+	// needs. Mostly the source's own timeout ends the wait sooner, with no timer here.
+	var late *time.Timer
+	if left := time.Until(v.deadline); !hasBody && (p.retried || left < p.longestWait) {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithCancel(ctx)
+		defer cancel()
+		late = time.AfterFunc(left, cancel)
+		defer late.Stop()
+	}
 	out, err := p.request(ctx, v)
 	if err != nil {
 		return err
 	}
-	progress := listen.NewProgress(v.w, v.r, v.route.gateway.Timeouts)
-	defer progress.Finish()
-
-	// The budget runs until the answer begins. An upload takes the time it needs.
-	var response *http.Response
+	var progress *listen.Progress
 	if hasBody {
+		progress = listen.NewProgress(v.w, v.r, v.route.gateway.Timeouts)
+		defer progress.Finish()
 		out.Body, out.ContentLength = http.MaxBytesReader(nil, newUpload(progress), int64(v.route.limits.MaxBody)), v.r.ContentLength
 		defer out.Body.Close()
-		response, err = p.source.HTTP.RoundTrip(out)
-	} else {
-		late := time.AfterFunc(time.Until(v.deadline), cancel)
-		response, err = p.source.HTTP.RoundTrip(out)
-		if !late.Stop() {
-			if err == nil {
-				response.Body.Close()
-			}
-			return guard.Fail(guard.BudgetExhausted, context.DeadlineExceeded)
-		}
 	}
-	if err != nil {
+	response, err := p.source.HTTP.RoundTrip(out)
+	if err == nil {
+		defer response.Body.Close()
+	}
+	switch {
+	case late != nil && !late.Stop():
+		return guard.Fail(guard.BudgetExhausted, context.DeadlineExceeded)
+	case err != nil:
 		return err
 	}
-	defer response.Body.Close()
-	return v.relay(progress, response)
+	return v.relay(response, progress)
 }
 
 func (p *proxy) request(ctx context.Context, v *visit) (_ *http.Request, err error) {
@@ -141,67 +135,4 @@ func (p *proxy) request(ctx context.Context, v *visit) (_ *http.Request, err err
 	out.Header[forwardedFor] = []string{v.client.String()}
 	maps.Copy(out.Header, v.withTrace(listed, 0))
 	return out, nil
-}
-
-var errUpgrade = errors.New("the source switched protocols unasked")
-
-// relay sends each piece as it comes, but the last with no flush of its own.
-func (v *visit) relay(to *listen.Progress, response *http.Response) error {
-	if response.StatusCode < http.StatusOK {
-		return errUpgrade
-	}
-	v.copyHeaders(response)
-	v.status, v.answerBegan = response.StatusCode, time.Now()
-	to.WriteHeader(v.status)
-	if response.ContentLength < 0 { // events may be long in coming
-		if err := to.FlushError(); err != nil {
-			return guard.Fail(guard.Canceled, err)
-		}
-	}
-	buffer := proxyBuffers.Get().(*[proxyBufferSize]byte)
-	defer proxyBuffers.Put(buffer)
-	for {
-		n, readErr := response.Body.Read(buffer[:])
-		var err error
-		if n > 0 {
-			if _, err = to.Write(buffer[:n]); err == nil && response.ContentLength < 0 {
-				err = to.FlushError()
-			}
-		}
-		switch {
-		case err != nil:
-			return guard.Fail(guard.Canceled, err)
-		case readErr == nil:
-		case readErr != io.EOF: //nolint:errorlint // as io.Reader specifies
-			return readErr
-		case response.StatusCode >= http.StatusBadRequest:
-			return passedOn{guardhttp.ErrorOf(response)}
-		default:
-			return nil
-		}
-	}
-}
-
-func (v *visit) copyHeaders(response *http.Response) {
-	for _, line := range response.Header["Connection"] {
-		for name := range strings.SplitSeq(line, ",") {
-			response.Header.Del(textproto.TrimString(name))
-		}
-	}
-	header, ownCORS := v.w.Header(), v.route.table.config.CORS != nil
-	for name, values := range response.Header {
-		switch {
-		case source.IsHopHeader(name), ownCORS && strings.HasPrefix(name, "Access-Control-"):
-		case header[name] != nil:
-			header[name] = slices.Concat(header[name], values)
-		default:
-			header[name] = values
-		}
-	}
-	if header["Content-Type"] == nil {
-		header["Content-Type"] = nil // or net/http would guess one
-	}
-	if response.StatusCode < http.StatusBadRequest {
-		v.addResponseHeaders()
-	}
 }

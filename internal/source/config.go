@@ -45,6 +45,11 @@ type Config struct {
 
 	Guard guard.Config `yaml:",inline"`
 
+	// ClusterMaxInFlight caps the calls of all nodes together. They lease it from
+	// the cluster's Redis, unless ClusterReplicas divides it into fixed shares.
+	ClusterMaxInFlight int `yaml:"cluster_max_in_flight"`
+	ClusterReplicas    int `yaml:"cluster_replicas"` // the most nodes there can be, a rollout's surge included
+
 	MaxBody       setting.Size      `yaml:"max_body"` // of one answer; default 4 MiB
 	Pool          Pool              `yaml:"pool"`
 	TLS           *TLS              `yaml:"tls"`
@@ -117,6 +122,9 @@ func (c Config) Kind() Kind {
 
 // WithDefaults returns c with each zero field set to its default.
 func (c Config) WithDefaults() Config {
+	if c.ClusterMaxInFlight > 0 { // one node may take all the traffic
+		c.Guard.MaxInFlight = cmp.Or(c.Guard.MaxInFlight, c.ClusterMaxInFlight/max(c.ClusterReplicas, 1))
+	}
 	c.Guard = c.Guard.WithDefaults()
 	c.MaxBody = cmp.Or(c.MaxBody, 4*setting.MiB)
 	c.Pool.Size = cmp.Or(c.Pool.Size, c.Guard.MaxInFlight)
@@ -151,11 +159,16 @@ func (c Config) check(r setting.Report) {
 		r.Errorf("needs exactly one of http, grpc, postgres, mysql, sqlite and redis")
 		return
 	}
-	if faults := c.Guard.Faults(); len(faults) > 0 {
+	if faults := c.WithDefaults().Guard.Faults(); len(faults) > 0 {
 		CheckFaults(r, faults)
 		return
 	}
 	c.checkKeysFit(r, kind)
+	if c.ClusterMaxInFlight != 0 || c.ClusterReplicas != 0 {
+		if c.ClusterReplicas < 0 || c.ClusterMaxInFlight < max(c.ClusterReplicas, 1) {
+			r.At("cluster_max_in_flight").Errorf("must be above zero, and leave a slot for each of cluster_replicas")
+		}
+	}
 	c = c.WithDefaults()
 	setting.Positive(r, "max_body", c.MaxBody)
 	setting.Positive(r.At("pool"), "size", c.Pool.Size)

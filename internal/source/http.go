@@ -2,11 +2,13 @@ package source
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"io"
 	"maps"
+	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -14,6 +16,7 @@ import (
 
 	"github.com/weirproject/weir/guard"
 	"github.com/weirproject/weir/guard/guardhttp"
+	"github.com/weirproject/weir/internal/source/h1"
 )
 
 // streamIdle is how long a streamed answer may be silent, once it has begun.
@@ -28,6 +31,8 @@ type HTTPClient struct {
 	prefix string // the base's escaped path, without a last slash
 	host   string // the Host header
 	header http.Header
+
+	closePool func()
 }
 
 func (c Config) baseURL() (*url.URL, error) {
@@ -57,10 +62,18 @@ func openHTTP(config Config, g *guard.Guard, tlsConfig *tls.Config) (*HTTPClient
 		pool.Protocols.SetUnencryptedHTTP2(true)
 	}
 	c := &HTTPClient{
-		Transport: guardhttp.NewTransport(g, pool),
-		base:      base,
-		prefix:    strings.TrimSuffix(base.EscapedPath(), "/"),
-		header:    http.Header{"User-Agent": {"weir"}},
+		base:   base,
+		prefix: strings.TrimSuffix(base.EscapedPath(), "/"),
+		header: http.Header{"User-Agent": {"weir"}},
+	}
+	if proxy, _ := pool.Proxy(&http.Request{URL: base}); h1.Supported && base.Scheme == "http" && !config.H2C && proxy == nil &&
+		config.Pool.Size >= config.Guard.MaxInFlight {
+		direct := h1.New(net.JoinHostPort(base.Hostname(), cmp.Or(base.Port(), "80")), pool)
+		c.Transport, c.closePool = guardhttp.NewTransport(g, direct), direct.Close
+		direct.WatchDials(c.Transport.WatchDials)
+	} else {
+		c.Transport = guardhttp.NewTransport(g, pool)
+		c.closePool = c.CloseIdleConnections
 	}
 	c.MaxBodyBytes, c.StreamIdle = int64(config.MaxBody), max(streamIdle, config.Guard.Timeout)
 	if password, ok := base.User.Password(); ok {
@@ -92,7 +105,7 @@ func (c *HTTPClient) NewRequest(ctx context.Context, method, target string, body
 
 // Close closes the idle connections, which by now are all of them.
 func (c *HTTPClient) Close() error {
-	c.CloseIdleConnections()
+	c.closePool()
 	return nil
 }
 

@@ -5,10 +5,16 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
 )
 
 // Set holds the sources of the config in force.
 type Set struct {
+	// Cluster is the nodes' Redis, or nil for a single node. Set it before Apply.
+	Cluster redis.UniversalClient
+
 	opened func(*Source) (retired func())
 
 	applying sync.Mutex
@@ -37,7 +43,7 @@ func (s *Set) Apply(configs Configs) error {
 			next[name] = kept
 			continue
 		}
-		source, err := open(name, config)
+		source, err := open(name, config, s.Cluster)
 		if err != nil {
 			for _, unused := range fresh {
 				unused.Release()
@@ -46,7 +52,11 @@ func (s *Set) Apply(configs Configs) error {
 		}
 		next[name], fresh = source, append(fresh, source)
 	}
+	deadline := time.Now().Add(leaseWait)
 	for _, source := range fresh {
+		if old[source.Name] != nil {
+			source.awaitLease(deadline)
+		}
 		if s.opened != nil {
 			s.retire[source] = s.opened(source)
 		}

@@ -5,6 +5,7 @@ package source
 
 import (
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -13,6 +14,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/weirproject/weir/guard"
+	"github.com/weirproject/weir/guard/quota"
 	"github.com/weirproject/weir/internal/setting"
 )
 
@@ -28,12 +30,14 @@ type Source struct {
 	SQL   *SQLClient
 	Redis *redis.Client
 
-	files   [sha256.Size]byte // the digest of the files that Config names
-	client  io.Closer
-	holders atomic.Int64
+	files    [sha256.Size]byte // the digest of the files that Config names
+	client   io.Closer
+	lease    *quota.Lease // nil for none
+	endLease func()
+	holders  atomic.Int64
 }
 
-func open(name string, config Config) (*Source, error) {
+func open(name string, config Config, cluster redis.UniversalClient) (*Source, error) {
 	s := &Source{Name: name, Config: config, files: config.digestFiles()}
 	config.Guard.Name = name
 	tlsConfig, err := config.TLS.load()
@@ -54,6 +58,11 @@ func open(name string, config Config) (*Source, error) {
 	default:
 		s.SQL, err = openSQL(config, s.Guard, tlsConfig)
 		s.client = s.SQL
+	}
+	if err == nil {
+		if err = s.shareCap(cluster); err != nil {
+			err = errors.Join(err, s.client.Close())
+		}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("sources.%s: %w", name, err)
@@ -79,7 +88,11 @@ func (c Config) digestFiles() [sha256.Size]byte {
 // Release ends one [Set.Acquire]. A source that a reload has replaced closes
 // when its last holder lets go.
 func (s *Source) Release() {
-	if s.holders.Add(-1) == 0 {
-		_ = s.client.Close() // no call is left that could be told
+	if s.holders.Add(-1) > 0 {
+		return
 	}
+	if s.lease != nil {
+		s.endLease()
+	}
+	_ = s.client.Close() // no call is left that could be told
 }

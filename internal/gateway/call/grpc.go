@@ -6,10 +6,13 @@ import (
 	"net/http"
 	"regexp"
 	"strings"
+	"sync/atomic"
 
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
 	"google.golang.org/protobuf/reflect/protoreflect"
 	"google.golang.org/protobuf/types/dynamicpb"
 
@@ -17,6 +20,7 @@ import (
 	"github.com/weirproject/weir/guard/guardhttp"
 	"github.com/weirproject/weir/internal/gateway/rawjson"
 	"github.com/weirproject/weir/internal/gateway/ref"
+	"github.com/weirproject/weir/internal/gateway/transcode"
 	"github.com/weirproject/weir/internal/source"
 )
 
@@ -35,6 +39,34 @@ type grpcCall struct {
 	headers Headers
 	request *ref.JSON // nil for an empty message
 	writes  bool
+
+	plan atomic.Pointer[replyPlan]
+}
+
+// replyPlan is made once for each schema that the source learns.
+type replyPlan struct {
+	method *source.Method
+	*transcode.Message
+}
+
+// jsonReply is a reply that [codec] writes as JSON.
+type jsonReply struct {
+	plan *replyPlan
+	json []byte
+}
+
+type codec struct{}
+
+var useCodec = grpc.ForceCodec(codec{})
+
+func (codec) Name() string { return "proto" }
+
+func (codec) Marshal(request any) ([]byte, error) { return proto.Marshal(request.(proto.Message)) }
+
+func (codec) Unmarshal(wire []byte, into any) (err error) {
+	reply := into.(*jsonReply)
+	reply.json, err = reply.plan.Append(reply.json[:0], wire)
+	return err
 }
 
 func compileGRPC(c *Config, verb string, site Site) Call {
@@ -73,7 +105,11 @@ func (c *grpcCall) Do(ctx context.Context, to *source.Source, request Request, d
 	if err != nil {
 		return nil, err
 	}
-	in, out := dynamicpb.NewMessage(method.Input()), dynamicpb.NewMessage(method.Output())
+	in, out := dynamicpb.NewMessage(method.Input()), &jsonReply{c.plan.Load(), dst}
+	if out.plan == nil || out.plan.method != method {
+		out.plan = &replyPlan{method, transcode.NewMessage(method.Output(), method.Types)}
+		c.plan.Store(out.plan)
+	}
 	if request.Body != nil {
 		read := protojson.UnmarshalOptions{Resolver: method.Types}
 		if read.Unmarshal(request.Body, in) != nil {
@@ -82,10 +118,13 @@ func (c *grpcCall) Do(ctx context.Context, to *source.Source, request Request, d
 			}
 		}
 	}
-	if err := to.GRPC.Invoke(to.GRPC.WithMetadata(ctx, request.Header), c.path, in, out); err != nil {
+	if err := to.GRPC.Invoke(to.GRPC.WithMetadata(ctx, request.Header), c.path, in, out, useCodec); err != nil {
 		return nil, refusalOfStatus(err)
 	}
-	return protojson.MarshalOptions{UseProtoNames: true, EmitDefaultValues: true, Resolver: method.Types}.MarshalAppend(dst, out)
+	if limit := to.Config.MaxBody; len(out.json) > int(limit) {
+		return nil, tooLarge(limit)
+	}
+	return out.json, nil
 }
 
 func refusalOfStatus(err error) error {

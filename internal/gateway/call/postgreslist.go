@@ -7,35 +7,22 @@ import (
 )
 
 // postgresList is a JSON array as a parameter. pgx asks it for the form that
-// the statement wants: JSON for jsonb, an array for `id = any($1)`.
-type postgresList string
-
-func (l postgresList) MarshalJSON() ([]byte, error) { return []byte(l), nil }
-
-// TextValue returns the array's literal, in which the server reads each element.
-func (l postgresList) TextValue() (pgtype.Text, error) {
-	return pgtype.Text{String: string(appendArrayLiteral(nil, []byte(l))), Valid: true}, nil
+// the statement wants: JSON for jsonb, or elements for `id = any($1)`.
+type postgresList struct {
+	json string
+	pgtype.FlatArray[pgtype.Text]
 }
 
-func appendArrayLiteral(dst, array []byte) []byte {
-	dst = append(dst, '{')
+func newPostgresList(array []byte) postgresList {
+	list := postgresList{string(array), pgtype.FlatArray[pgtype.Text]{}}
 	for element := range rawjson.Elements(array) {
-		dst = rawjson.AppendComma(dst)
-		switch element[0] {
-		case 'n':
-			dst = append(dst, "NULL"...)
-			continue
-		case '"':
+		isNull := element[0] == 'n'
+		if element[0] == '"' {
 			element = rawjson.Unquote(element)
 		}
-		dst = append(dst, '"')
-		for _, c := range element {
-			if c == '"' || c == '\\' {
-				dst = append(dst, '\\')
-			}
-			dst = append(dst, c)
-		}
-		dst = append(dst, '"')
+		list.FlatArray = append(list.FlatArray, pgtype.Text{String: string(element), Valid: !isNull})
 	}
-	return append(dst, '}')
+	return list
 }
+
+func (l postgresList) MarshalJSON() ([]byte, error) { return []byte(l.json), nil }

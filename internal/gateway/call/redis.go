@@ -94,7 +94,7 @@ func (c *redisCall) appendReply(dst []byte, reply any) (_ []byte, err error) {
 	case *big.Int:
 		return reply.Append(dst, 10), nil
 	case float64:
-		return appendFloat(dst, reply, 64), nil
+		return rawjson.AppendFloat(dst, reply, 64), nil
 	case bool:
 		return strconv.AppendBool(dst, reply), nil
 	case []any:

@@ -4,7 +4,6 @@ import (
 	"database/sql"
 	"encoding/base64"
 	"fmt"
-	"math"
 	"strconv"
 	"strings"
 	"sync"
@@ -20,15 +19,17 @@ import (
 type rowWriter struct {
 	out     []byte
 	columns []*sql.ColumnType
-	next    int   // the column that Scan gets next
-	targets []any // the writer, once for each column
+	members [][]byte // "name": of each column
+	next    int      // the column that Scan gets next
+	targets []any    // the writer, once for each column
 }
 
 func newRowWriter(rows *sql.Rows, out []byte) (*rowWriter, error) {
 	columns, err := rows.ColumnTypes()
 	w := &rowWriter{out: out, columns: columns, targets: make([]any, len(columns))}
-	for i := range w.targets {
-		w.targets[i] = w
+	w.members = make([][]byte, len(columns))
+	for i, column := range columns {
+		w.targets[i], w.members[i] = w, append(rawjson.AppendString(make([]byte, 0, len(column.Name())+3), column.Name()), ':')
 	}
 	return w, err
 }
@@ -43,8 +44,8 @@ func (w *rowWriter) appendRow(rows *sql.Rows) error {
 // Scan appends the next column.
 func (w *rowWriter) Scan(value any) error {
 	column := w.columns[w.next]
+	w.out = append(rawjson.AppendComma(w.out), w.members[w.next]...)
 	w.next++
-	w.out = append(rawjson.AppendString(rawjson.AppendComma(w.out), column.Name()), ':')
 	switch value := value.(type) {
 	case nil:
 		w.out = append(w.out, rawjson.Null...)
@@ -55,9 +56,9 @@ func (w *rowWriter) Scan(value any) error {
 	case uint64:
 		w.out = strconv.AppendUint(w.out, value, 10)
 	case float32:
-		w.out = appendFloat(w.out, float64(value), 32)
+		w.out = rawjson.AppendFloat(w.out, float64(value), 32)
 	case float64:
-		w.out = appendFloat(w.out, value, 64)
+		w.out = rawjson.AppendFloat(w.out, value, 64)
 	case time.Time:
 		w.out = appendTime(w.out, value, column.DatabaseTypeName())
 	case string:
@@ -68,14 +69,6 @@ func (w *rowWriter) Scan(value any) error {
 		return fmt.Errorf("a %T has no JSON form", value)
 	}
 	return nil
-}
-
-// appendFloat writes NaN and the infinities, which JSON lacks, as strings.
-func appendFloat(dst []byte, value float64, bits int) []byte {
-	if math.IsNaN(value) || math.IsInf(value, 0) {
-		return rawjson.AppendString(dst, strconv.FormatFloat(value, 'g', -1, bits))
-	}
-	return rawjson.AppendFloat(dst, value, bits)
 }
 
 func appendTime(dst []byte, value time.Time, sqlType string) []byte {

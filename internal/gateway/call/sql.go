@@ -61,7 +61,7 @@ func (c *sqlCall) bind(value []byte) any {
 	case value[0] == '"':
 		return string(rawjson.Unquote(value))
 	case c.kind == source.Postgres && value[0] == '[':
-		return postgresList(text)
+		return newPostgresList(value)
 	case c.kind != source.Postgres && text == "true":
 		return c.bind([]byte("1"))
 	case c.kind != source.Postgres && text == "false":

@@ -13,7 +13,10 @@ import (
 
 // The tokens that matter in a statement: text in which the rest mean nothing,
 // placeholders, a second statement, and the word that makes a write give rows.
-const sqlMarks = `|--[^\n]*|/\*(?s:.*?)\*/|\B\$\d+|\?|;\s*\S|(?i:\breturning\b)`
+const (
+	sqlComment = `--[^\n]*|/\*(?s:.*?)\*/`
+	sqlMarks   = `|` + sqlComment + `|\B\$\d+|\?|;(?:\s|` + sqlComment + `)+$|;|(?i:\breturning\b)`
+)
 
 var (
 	standardTokens = regexp.MustCompile(`\b[eE]'(?:[^'\\]|\\.)*'|'[^']*'|"[^"]*"|\$\$(?s:.*?)\$\$` + sqlMarks)
@@ -40,7 +43,7 @@ func parseStatement(text string, kind source.Kind, args int) (statement, error) 
 	var s statement
 	var err error
 	wanted, questionMarks := 0, 0
-	s.text = tokens.ReplaceAllStringFunc(text, func(token string) string {
+	s.text = tokens.ReplaceAllStringFunc(text+"\n", func(token string) string {
 		switch n, notNumber := strconv.Atoi(token[1:]); {
 		case token == "?" && kind != source.Postgres: // there it is an operator
 			s.order = append(s.order, questionMarks)
@@ -52,7 +55,7 @@ func parseStatement(text string, kind source.Kind, args int) (statement, error) 
 			} else if kind != source.Postgres {
 				return "?"
 			}
-		case token[0] == ';' && !strings.ContainsAny(token, "-/#"):
+		case token == ";": // a last one takes the newline with it
 			err = errors.New("must be one statement")
 		case strings.EqualFold(token, "returning"):
 			s.returning = true

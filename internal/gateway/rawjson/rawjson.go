@@ -8,6 +8,7 @@ package rawjson
 import (
 	"bytes"
 	"iter"
+	"math"
 	"strconv"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -182,7 +183,16 @@ func containerEnd(doc []byte, at int) int {
 	}
 }
 
-// AppendFloat appends a finite number of the given size in bits.
+// AppendFloat appends a number of the given size in bits. NaN and the
+// infinities, which JSON lacks, become strings.
 func AppendFloat(dst []byte, value float64, bits int) []byte {
+	switch {
+	case math.IsNaN(value):
+		return append(dst, `"NaN"`...)
+	case math.IsInf(value, 1):
+		return append(dst, `"Infinity"`...)
+	case math.IsInf(value, -1):
+		return append(dst, `"-Infinity"`...)
+	}
 	return jsontext.AppendFloat(dst, value, bits)
 }
