@@ -30,7 +30,7 @@ const (
 	secret = "a secret for the drills, 32 bytes or more"
 
 	// patient is for sources whose timing is not under test, on a busy machine.
-	patient = "timeout: 8s, retry: {attempts: 1}"
+	patient = "timeout: 8s"
 )
 
 // gateway is a running Weir, seen from a client.
@@ -47,7 +47,7 @@ func start(t *testing.T, config string, args ...any) *gateway {
 }
 
 func withSecret(config string) string {
-	if strings.Contains(config, "\nauth:") {
+	if strings.Contains("\n"+config, "\nauth:") {
 		return config
 	}
 	return fmt.Sprintf("auth: {secret: %q}\n%s", secret, config)
