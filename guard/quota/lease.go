@@ -107,6 +107,8 @@ func (l *Lease) SetTotal(total int) {
 func (l *Lease) Run(ctx context.Context) {
 	ticker := time.NewTicker(l.period / renewalsPerPeriod)
 	defer ticker.Stop()
+	// The first renewal only learns of the other nodes, so the second follows at once.
+	l.renew(ctx, 0, 0)
 	for ctx.Err() == nil {
 		need := l.measureNeed()
 		l.renew(ctx, l.share(need), need)
