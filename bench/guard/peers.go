@@ -25,21 +25,22 @@ func failsafeBulkhead() loadmodel.Policy {
 }
 
 func adaptiveBuilder() adaptivelimiter.Builder[struct{}] {
-	return adaptivelimiter.NewBuilder[struct{}]().WithLimits(1, loadmodel.Workers, loadmodel.Workers).WithQueueing(2, 3)
+	return adaptivelimiter.NewBuilder[struct{}]().WithLimits(1, loadmodel.Workers, loadmodel.Workers)
 }
 
 func failsafeAdaptive() loadmodel.Policy {
-	return classless(adaptiveBuilder().WithMaxWaitTime(peerWait).Build())
+	return classless(adaptiveBuilder().WithQueueing(2, 3).WithMaxWaitTime(peerWait).Build())
 }
 
-// failsafePrioritized is calibrated every 100 ms by whichever call comes then,
-// so that no goroutine outlives a run.
+// failsafePrioritized is calibrated every 10 ms by whichever call comes then, so
+// that no goroutine outlives a run. With its default queue, and calibrated every
+// 100 ms, it refused 38% of online calls at twice capacity.
 func failsafePrioritized() loadmodel.Policy {
 	prioritizer := adaptivelimiter.NewPrioritizer()
-	do := runWith(failsafe.With[struct{}](adaptiveBuilder().BuildPrioritized(prioritizer)))
+	do := runWith(failsafe.With[struct{}](adaptiveBuilder().WithQueueing(1, 10).BuildPrioritized(prioritizer)))
 	var calibrated atomic.Int64
 	return func(ctx context.Context, batch bool, call func(context.Context) error) error {
-		if tick := time.Now().UnixMilli() / 100; calibrated.Swap(tick) != tick {
+		if tick := time.Now().UnixMilli() / 10; calibrated.Swap(tick) != tick {
 			prioritizer.Calibrate()
 		}
 		level := priority.High
