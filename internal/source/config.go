@@ -184,7 +184,7 @@ func (c Config) check(r setting.Report) {
 	for name, value := range c.Headers {
 		CheckHeader(r.At("headers", name), name, value)
 	}
-	if _, err := c.TLS.load(); err != nil {
+	if _, err := c.TLS.Load(); err != nil {
 		r.At("tls").Errorf("%v", err)
 	}
 	if c.DescriptorSet != "" {

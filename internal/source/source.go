@@ -40,7 +40,7 @@ type Source struct {
 func open(name string, config Config, cluster redis.UniversalClient) (*Source, error) {
 	s := &Source{Name: name, Config: config, files: config.digestFiles()}
 	config.Guard.Name = name
-	tlsConfig, err := config.TLS.load()
+	tlsConfig, err := config.TLS.Load()
 	if err == nil {
 		s.Guard, err = guard.New(config.Guard)
 	}

@@ -17,8 +17,8 @@ type TLS struct {
 	ServerName string       `yaml:"server_name"` // default: the address's host
 }
 
-// load returns nil for a source without TLS settings.
-func (t *TLS) load() (*tls.Config, error) {
+// Load reads the files. It returns nil if there are no TLS settings.
+func (t *TLS) Load() (*tls.Config, error) {
 	if t == nil {
 		return nil, nil
 	}
