@@ -21,6 +21,10 @@ const (
 	maxAcceptsWaiting = 16384
 )
 
+// acceptLinger also gives attempts their turn on a single core. Without it, a
+// flood of requests is accepted faster than it is sent.
+const acceptLinger = 8 * time.Millisecond
+
 const backlogRetryAfter = 5 * time.Second
 
 // entry is a request on its way into SQL.

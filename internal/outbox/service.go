@@ -54,7 +54,9 @@ func New(config Config, db *store.DB, sources *source.Set, registry prometheus.R
 	if db.Shared() {
 		s.shard = rand.IntN(countShards)
 	}
-	s.accepts = store.Group[*entry]{DB: db, Apply: s.insert, Weight: (*entry).weight, MaxBatch: maxAcceptBatch, MaxWaiting: maxAcceptsWaiting}
+	s.accepts = store.Group[*entry]{
+		DB: db, Apply: s.insert, Weight: (*entry).weight, MaxBatch: maxAcceptBatch, MaxWaiting: maxAcceptsWaiting, Linger: acceptLinger,
+	}
 	s.dispatcher, s.recorder = newDispatcher(s), newRecorder(s)
 	s.life, s.stop = context.WithCancel(context.Background())
 	return s

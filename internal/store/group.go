@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/weirproject/weir/guard"
 )
@@ -13,7 +14,7 @@ import (
 var errGroupFull = &guard.Error{Outcome: guard.DependencyBusy, Dependency: "database", Err: errors.New("too many writes are waiting")}
 
 // Group commits the writes of concurrent callers in one transaction, so they
-// share one sync. It adds no delay: a write that finds it idle goes at once,
+// share one sync. Unless Linger is set it adds no delay: a write that finds it idle goes at once,
 // and those that arrive meanwhile form the next group. Groups run one at a
 // time, in the order of arrival, on a caller's goroutine.
 //
@@ -29,6 +30,12 @@ type Group[T any] struct {
 	// MaxBatch bounds a transaction; a heavier item goes alone. MaxWaiting
 	// bounds the queue; past it, Do fails with dependency_busy.
 	MaxBatch, MaxWaiting int
+	// Linger is the longest that a group waits to fill, which it does only on a
+	// single core and while writes are arriving together.
+	Linger time.Duration
+
+	lastSize int // the running group's alone, as is lastTook
+	lastTook time.Duration
 
 	mu      sync.Mutex
 	queue   []*write[T]
@@ -98,9 +105,7 @@ func (g *Group[T]) withdraw(w *write[T]) bool {
 
 // lead commits first together with what waits behind it, and passes the turn on.
 func (g *Group[T]) lead(first *write[T]) error {
-	// On a busy or single core, callers that are ready to run cannot join
-	// unless they get to: a sync is too short for the runtime to switch to them.
-	runtime.Gosched()
+	g.letOthersJoin()
 	batch, weight := []*write[T]{first}, first.weight
 	g.mu.Lock()
 	for len(g.queue) > 0 && weight+g.queue[0].weight <= g.MaxBatch {
@@ -121,8 +126,21 @@ func (g *Group[T]) lead(first *write[T]) error {
 			g.popLocked().turn <- true
 		}
 	}()
+	started := time.Now()
 	g.commit(batch)
+	g.lastSize, g.lastTook = len(batch), time.Since(started)
 	return first.err
+}
+
+// letOthersJoin is for a busy or single core, where a sync is too short for the
+// runtime to switch to other callers. A yield lets in those that are ready to
+// run; only a sleep also has it read the network.
+func (g *Group[T]) letOthersJoin() {
+	if g.Linger > 0 && g.lastSize > 1 && runtime.GOMAXPROCS(0) == 1 {
+		time.Sleep(min(2*g.lastTook, g.Linger))
+		return
+	}
+	runtime.Gosched()
 }
 
 var errAbandoned = errors.New("the transaction was abandoned")
