@@ -19,6 +19,7 @@ func (a *App) startPush(ctx context.Context) error {
 	s, err := push.New(ctx, a.cfg.Push, push.Options{
 		Listener: l, Proxies: a.cfg.TrustedProxies, DB: a.db, Changes: a.changes, Verifier: a.verifier,
 		Controls: a.controls, API: a.api, Metrics: a.metrics, Version: a.options.Version,
+		Redis: a.redis, NodeID: a.nodeID,
 	})
 	if err != nil {
 		return err

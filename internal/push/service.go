@@ -4,18 +4,19 @@
 //	api     the server API, through which a backend publishes
 //	hub     sessions, channels and the four kinds of delivery
 //	inbox   what is kept in SQL
+//	route   what goes between nodes, on Redis
 //	wire    the protocol's encodings and codes
 //	socket  connections and their queues
 package push
 
 import (
 	"context"
-	"crypto/rand"
 	"net/netip"
 	"os"
 	"sync"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/redis/go-redis/v9"
 
 	"github.com/weirproject/weir/internal/admin"
 	"github.com/weirproject/weir/internal/auth"
@@ -43,6 +44,8 @@ type Options struct {
 	Controls *control.Controls
 	API      *admin.API
 	Metrics  prometheus.Registerer
+	Redis    redis.UniversalClient // nil on a lone node
+	NodeID   string
 	Version  string
 }
 
@@ -55,8 +58,10 @@ type Service struct {
 
 // New builds the service and registers its operations. It must be closed.
 func New(ctx context.Context, cfg Config, o Options) (*Service, error) {
+	host, _ := os.Hostname() // only a label
 	h, err := hub.New(ctx, cfg.Channels, hub.Options{
 		DB: o.DB, Changes: o.Changes, Verifier: o.Verifier, Metrics: o.Metrics, Blocked: o.Controls.Blocks,
+		Redis: o.Redis, NodeID: o.NodeID, Host: host,
 		Version: o.Version, PingInterval: cfg.PingInterval, ReplyBytes: int(cfg.Queue.Size),
 	})
 	if err != nil {
@@ -85,8 +90,7 @@ func New(ctx context.Context, cfg Config, o Options) (*Service, error) {
 		default:
 		}
 	})
-	host, _ := os.Hostname() // only a label
-	(&api.Server{Hub: h, Sockets: sockets, Node: api.Node{ID: rand.Text(), Name: host, Version: o.Version}}).Register(o.API)
+	(&api.Server{Hub: h, Sockets: sockets}).Register(o.API)
 	return s, nil
 }
 

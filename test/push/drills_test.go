@@ -118,81 +118,105 @@ func (s *server) follow(i int, channel string) *follower {
 	return f
 }
 
-// publishUntilAcknowledged retries with one idempotency key, and returns the offset.
-func (s *server) publishUntilAcknowledged(ctx context.Context, channel, data string) (offset uint64, tries int) {
-	retry := time.NewTicker(5 * time.Millisecond)
-	defer retry.Stop()
-	for tries = 1; ; tries++ {
-		var reply struct{ Result published }
-		answer, err := s.Try(http.MethodPost, "/api/publish", fmt.Sprintf(`{"channel":%q,"data":%s,"idempotency_key":%q}`, channel, data, data))
-		if err == nil && json.Unmarshal([]byte(answer.Body), &reply) == nil && reply.Result.Offset != 0 {
-			return reply.Result.Offset, tries
+// drill is four publishers on one channel, who retry with their idempotency keys
+// on one node after another, and SDK clients that follow it.
+type drill struct {
+	t        *testing.T
+	channel  string
+	nodes    []*server
+	audience []*follower
+	random   *rand.Rand
+
+	acknowledged   sync.Map // offset → payload
+	count, retried atomic.Int64
+	stop           atomic.Bool
+	publishing     sync.WaitGroup
+}
+
+func startDrill(t *testing.T, channel string, nodes ...*server) *drill {
+	const publishers, followers, seed = 4, 8, 2027
+	d := &drill{t: t, channel: channel, nodes: nodes, random: rand.New(rand.NewPCG(seed, seed))}
+	for i := range followers {
+		d.audience = append(d.audience, nodes[i%len(nodes)].follow(i, channel))
+	}
+	for p := range publishers {
+		d.publishing.Go(func() {
+			pace := time.NewTicker(testbed.Size(20*time.Millisecond, time.Millisecond))
+			defer pace.Stop()
+			for n := 0; !d.stop.Load() && t.Context().Err() == nil; n++ {
+				for try := 0; !d.publish(nodes[(p+try)%len(nodes)], fmt.Sprintf("[%d,%d]", p, n)) && t.Context().Err() == nil; try++ {
+					d.retried.Add(1)
+					<-pace.C
+				}
+				if len(nodes) > 1 {
+					<-pace.C // these drills last, and need not fill the machine meanwhile
+				}
+			}
+		})
+	}
+	t.Cleanup(d.publishing.Wait)
+	return d
+}
+
+func (d *drill) publish(s *server, data string) (acknowledged bool) {
+	var reply struct{ Result published }
+	answer, err := s.Try(http.MethodPost, "/api/publish", fmt.Sprintf(`{"channel":%q,"data":%s,"idempotency_key":%q}`, d.channel, data, data))
+	if err != nil || json.Unmarshal([]byte(answer.Body), &reply) != nil || reply.Result.Offset == 0 {
+		return false
+	}
+	if other, taken := d.acknowledged.LoadOrStore(reply.Result.Offset, data); taken {
+		d.t.Errorf("%s and %s both got offset %d", data, other, reply.Result.Offset)
+	}
+	d.count.Add(1)
+	return true
+}
+
+// progress waits for some more messages, and then drops a follower.
+func (d *drill) progress() {
+	target := d.count.Load() + 1 + d.random.Int64N(testbed.Size[int64](40, 600))
+	testbed.Eventually(d.t, "more publishes", func() bool { return d.count.Load() >= target })
+	d.audience[d.random.IntN(len(d.audience))].drop()
+}
+
+// outage lets a fault last, with a follower trying to come back during it.
+func (d *drill) outage() {
+	d.audience[d.random.IntN(len(d.audience))].drop()
+	<-time.After(testbed.Size(time.Second, 10*time.Second))
+}
+
+// check ends the publishing, and compares what each follower got with what was acknowledged.
+func (d *drill) check() {
+	d.stop.Store(true)
+	d.publishing.Wait()
+	testbed.Eventually(d.t, "the last publish", func() bool { return d.publish(d.nodes[0], `"end"`) })
+	total := int(d.count.Load())
+	for i, f := range d.audience {
+		testbed.Eventually(d.t, fmt.Sprint("follower ", i, " reaches the end"), func() bool { got, _ := f.seen(); return slices.Contains(got, `"end"`) })
+		got, faults := f.seen()
+		if len(faults) > 0 || len(got) != total {
+			d.t.Fatalf("follower %d got %d of %d: %.300s", i, len(got), total, fmt.Sprint(faults))
 		}
-		select {
-		case <-retry.C:
-		case <-ctx.Done():
-			return 0, tries
+		for index, data := range got {
+			if want, _ := d.acknowledged.Load(uint64(index + 1)); want != data {
+				d.t.Fatalf("follower %d got %s at offset %d, which was acknowledged for %v", i, data, index+1, want)
+			}
 		}
 	}
+	d.t.Logf("%d messages, after %d retries, reached %d followers once and in order", total, d.retried.Load(), len(d.audience))
 }
 
 func TestNoAcknowledgedMessageIsLostOrRepeatedAcrossKills(t *testing.T) {
-	const publishers, followers, kills, seed = 4, 8, 20, 2027
+	const kills = 20
 	testbed.EachStore(t, func(t *testing.T, database string) {
 		s := startOn(t, database, "namespaces: {default: {subscribe: authenticated, retention: {count: 1000000}}}")
-		var audience []*follower
-		for i := range followers {
-			audience = append(audience, s.follow(i, "drill"))
-		}
-
-		var acknowledged sync.Map // offset → payload
-		var count, retried atomic.Int64
-		var stop atomic.Bool
-		var publishing sync.WaitGroup
-		for p := range publishers {
-			publishing.Go(func() {
-				for n := 0; !stop.Load() && t.Context().Err() == nil; n++ {
-					data := fmt.Sprintf("[%d,%d]", p, n)
-					offset, tries := s.publishUntilAcknowledged(t.Context(), "drill", data)
-					if other, taken := acknowledged.LoadOrStore(offset, data); taken && offset != 0 {
-						t.Errorf("%s and %s both got offset %d", data, other, offset)
-					}
-					count.Add(1)
-					retried.Add(int64(min(tries-1, 1)))
-				}
-			})
-		}
-		t.Cleanup(publishing.Wait)
-		random := rand.New(rand.NewPCG(seed, seed))
-		progress := func() {
-			target := count.Load() + 1 + random.Int64N(testbed.Size[int64](40, 600))
-			testbed.Eventually(t, "more publishes", func() bool { return count.Load() >= target })
-		}
+		d := startDrill(t, "drill", s)
 		for range kills {
 			for range 3 {
-				progress()
-				audience[random.IntN(followers)].drop()
+				d.progress()
 			}
 			s.Restart()
 		}
-		stop.Store(true)
-		publishing.Wait()
-
-		total := int(count.Load())
-		equal(t, "the offset after the acknowledged ones", s.publish("drill", `"end"`).Offset, uint64(total+1))
-		for i, f := range audience {
-			testbed.Eventually(t, fmt.Sprint("follower ", i, " reaches the end"), func() bool { got, _ := f.seen(); return slices.Contains(got, `"end"`) })
-			got, faults := f.seen()
-			if len(faults) > 0 || len(got) != total+1 {
-				t.Fatalf("follower %d got %d of %d: %.300s", i, len(got), total+1, fmt.Sprint(faults))
-			}
-			for index, data := range got[:total] {
-				if want, _ := acknowledged.Load(uint64(index + 1)); want != data {
-					t.Fatalf("follower %d got %s at offset %d, which was acknowledged for %v", i, data, index+1, want)
-				}
-			}
-		}
-		t.Logf("%d messages, %d of them retried, reached %d followers across %d kills", total, retried.Load(), followers, kills)
+		d.check()
 	})
 }
 

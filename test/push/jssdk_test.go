@@ -14,6 +14,7 @@ import (
 
 	"github.com/weirproject/weir/internal/push/wire"
 	"github.com/weirproject/weir/internal/testbed"
+	"github.com/weirproject/weir/internal/testbed/browser"
 )
 
 // installed copies some files of a Node project to a new folder, and installs its packages there.
@@ -60,7 +61,7 @@ namespaces:
 func TestTheChatExampleCatchesUpAfterAReload(t *testing.T) {
 	t.Parallel()
 	example := filepath.Join(testbed.Root(), "examples", "chat")
-	node, chromium := testbed.Need(t, "node"), testbed.Need(t, "chromium")
+	node := testbed.Need(t, "node")
 	config, err := os.ReadFile(filepath.Join(example, "weir.yaml"))
 	must(t, err)
 	s := &server{testbed.StartWeir(t, testbed.WeirOptions{Config: string(config), Services: []string{"push"}}), t}
@@ -71,13 +72,7 @@ func TestTheChatExampleCatchesUpAfterAReload(t *testing.T) {
 	addr := fmt.Sprint("127.0.0.1:", port)
 	testbed.Start(t, backend).Await(func() bool { return testbed.Listening(addr) })
 
-	ctx, cancel := context.WithTimeout(t.Context(), 3*testbed.Patience)
-	defer cancel()
-	ctx, cancel = chromedp.NewExecAllocator(ctx, append(chromedp.DefaultExecAllocatorOptions[:],
-		chromedp.ExecPath(chromium), chromedp.NoSandbox, chromedp.WSURLReadTimeout(testbed.Patience))...)
-	defer cancel()
-	ann, cancel := chromedp.NewContext(ctx)
-	defer cancel()
+	ann := browser.Start(t)
 	run := func(tab context.Context, script string) string {
 		t.Helper()
 		result, err := chromedp.Run(tab, chromedp.Evaluate[string](script))

@@ -33,22 +33,17 @@ const (
 	maxAnswerBytes = 32 << 20
 )
 
-// Node says which server is answering.
-type Node struct{ ID, Name, Version string }
-
 // Server answers the calls.
 type Server struct {
 	Hub     *hub.Hub
 	Sockets *socket.Server
-	Node    Node
 
-	started time.Time
-	budget  time.Duration
+	budget time.Duration
 }
 
 // Register adds the operations to api.
 func (s *Server) Register(api *admin.API) {
-	s.started, s.budget = time.Now(), api.Timeouts().Write
+	s.budget = api.Timeouts().Write
 	handle := func(name, path, summary string, answer func(context.Context, []byte) ([]byte, error)) {
 		op := huma.Operation{OperationID: "push-" + name, Method: http.MethodPost, Path: path, Summary: summary, Tags: []string{"push"}}
 		api.Handle(admin.ScopePublish, op, func(w http.ResponseWriter, r *http.Request) error { return s.serve(w, r, answer) })

@@ -17,13 +17,13 @@ type PushStatus struct {
 	hub.Totals
 }
 
-// ConnectionList is some of a node's connections.
+// ConnectionList is some connections.
 type ConnectionList struct {
 	Connections []hub.Connection `json:"connections"`
 }
 
 type connectionQuery struct {
-	User  string `query:"user" doc:"This user's connections. Absent: the slow ones, longest queue first"`
+	User  string `query:"user" doc:"This user's connections, on every node. Absent: this node's slow ones, longest queue first"`
 	Limit int    `query:"limit" minimum:"1" maximum:"1000" default:"100"`
 }
 
@@ -39,10 +39,11 @@ func (s *Server) registerInspection(api *admin.API) {
 			return &admin.Body[PushStatus]{Body: s.Status()}, nil
 		})
 	admin.Register(api, admin.ScopeRead, get("push-connections", "/api/push/connections", "List a user's connections, or the slow ones"),
-		func(_ context.Context, query *connectionQuery) (*admin.Body[ConnectionList], error) {
+		func(ctx context.Context, query *connectionQuery) (*admin.Body[ConnectionList], error) {
 			if query.User == "" {
 				return &admin.Body[ConnectionList]{Body: ConnectionList{s.Hub.SlowConnections(query.Limit)}}, nil
 			}
-			return &admin.Body[ConnectionList]{Body: ConnectionList{s.Hub.Connections(query.User, query.Limit)}}, nil
+			connections, err := s.Hub.Connections(ctx, query.User, query.Limit)
+			return &admin.Body[ConnectionList]{Body: ConnectionList{connections}}, err
 		})
 }

@@ -2,9 +2,6 @@ package api
 
 import (
 	"context"
-	"regexp"
-	"strings"
-	"time"
 
 	"github.com/centrifugal/protocol"
 	"github.com/go-json-experiment/json"
@@ -79,8 +76,8 @@ type presence struct {
 	Channel string `json:"channel"`
 }
 
-func (p *presence) run(_ context.Context, s *Server, room int) ([]byte, error) {
-	present, err := s.Hub.Presence(p.Channel, room)
+func (p *presence) run(ctx context.Context, s *Server, room int) ([]byte, error) {
+	present, err := s.Hub.Presence(ctx, p.Channel, room)
 	if err != nil {
 		return nil, err
 	}
@@ -96,8 +93,8 @@ type presenceStats struct {
 	Channel string `json:"channel"`
 }
 
-func (p *presenceStats) run(_ context.Context, s *Server, _ int) ([]byte, error) {
-	stats, err := s.Hub.PresenceStats(p.Channel)
+func (p *presenceStats) run(ctx context.Context, s *Server, _ int) ([]byte, error) {
+	stats, err := s.Hub.PresenceStats(ctx, p.Channel)
 	if err != nil {
 		return nil, err
 	}
@@ -109,21 +106,16 @@ type channels struct {
 	Pattern string `json:"pattern"` // with * and ?
 }
 
-var wildcards = strings.NewReplacer(`\*`, `.*`, `\?`, `.`)
-
-func (c *channels) run(_ context.Context, s *Server, room int) ([]byte, error) {
-	pattern, err := regexp.Compile(`(?s)^` + wildcards.Replace(regexp.QuoteMeta(c.Pattern)) + `$`)
+func (c *channels) run(ctx context.Context, s *Server, room int) ([]byte, error) {
+	counts, err := s.Hub.Channels(ctx, c.Pattern, room)
 	if err != nil {
-		return nil, wire.ErrBadRequest.Because("the pattern is too long")
+		return nil, err
 	}
 	type channelInfo struct {
 		NumClients int `json:"num_clients"`
 	}
-	found := map[string]channelInfo{}
-	for name, clients := range s.Hub.Channels(func(name string) bool { return c.Pattern == "" || pattern.MatchString(name) }) {
-		if room -= len(name) + len(`"":{"num_clients":1},`); room < 0 {
-			return nil, wire.ErrLimitExceeded.Because("too many channels to list; narrow the pattern")
-		}
+	found := make(map[string]channelInfo, len(counts))
+	for name, clients := range counts {
 		found[name] = channelInfo{clients}
 	}
 	return json.Marshal(map[string]map[string]channelInfo{"channels": found}, json.Deterministic(true))
@@ -131,20 +123,10 @@ func (c *channels) run(_ context.Context, s *Server, room int) ([]byte, error) {
 
 type info struct{ params }
 
-func (*info) run(_ context.Context, s *Server, _ int) ([]byte, error) {
-	type node struct {
-		UID         string `json:"uid"`
-		Name        string `json:"name"`
-		Version     string `json:"version"`
-		NumClients  int    `json:"num_clients"`
-		NumUsers    int    `json:"num_users"`
-		NumChannels int    `json:"num_channels"`
-		NumSubs     int    `json:"num_subs"`
-		Uptime      int    `json:"uptime"`
+func (*info) run(ctx context.Context, s *Server, _ int) ([]byte, error) {
+	nodes, err := s.Hub.Nodes(ctx)
+	if err != nil {
+		return nil, err
 	}
-	stats := s.Hub.Stats()
-	return json.Marshal(map[string][]node{"nodes": {{
-		s.Node.ID, s.Node.Name, s.Node.Version,
-		s.Sockets.Stats().Connections, stats.Users, stats.Channels, stats.Subscriptions, int(time.Since(s.started).Seconds()),
-	}}})
+	return json.Marshal(map[string][]hub.Node{"nodes": nodes})
 }

@@ -30,7 +30,7 @@ type channel struct {
 	name  string
 	shard *channelShard
 	subs  []*subscription
-	top   uint64 // the highest offset heard of while it has had subscribers
+	top   uint64 // the highest offset, or version of a value, heard of while it has had subscribers
 }
 
 type subState uint8
@@ -57,14 +57,15 @@ type subscription struct {
 	resends    uint8  // rounds since the user last had nothing to acknowledge
 	sentUpTo   uint64 // the last notice that an earlier round queued
 	minOffset  uint64
+	issuedAt   int64 // of the token that allows it, in Unix seconds
 	expiresAt  int64 // Unix seconds; zero for never
 	info       protocol.Raw
 }
 
 func (t *channelTable) shard(name string) *channelShard { return &t[shardOf(name)] }
 
-func (t *channelTable) add(a address, sub *subscription) {
-	shard := t.shard(a.name)
+func (h *Hub) addSubscription(a address, sub *subscription) {
+	shard := h.channels.shard(a.name)
 	shard.Lock()
 	defer shard.Unlock()
 	ch := shard.channels[a.name]
@@ -74,18 +75,21 @@ func (t *channelTable) add(a address, sub *subscription) {
 		}
 		ch = &channel{Namespace: a.Namespace, name: a.name, shard: shard}
 		shard.channels[a.name] = ch
+		h.setRoute(channelRoute(a.name), true)
 	}
 	sub.channel, sub.index = ch, int32(len(ch.subs))
 	ch.subs = append(ch.subs, sub)
 }
 
-func (ch *channel) removeLocked(sub *subscription) {
+func (h *Hub) removeSubscriptionLocked(sub *subscription) {
+	ch := sub.channel
 	last := len(ch.subs) - 1
 	ch.subs[sub.index] = ch.subs[last]
 	ch.subs[sub.index].index = sub.index
 	ch.subs[last] = nil
 	if ch.subs = ch.subs[:last]; last == 0 {
 		delete(ch.shard.channels, ch.name)
+		h.setRoute(channelRoute(ch.name), false)
 	}
 	if len(ch.shard.channels) == 0 {
 		ch.shard.channels = nil // a map never shrinks

@@ -22,6 +22,7 @@ type Config struct {
 	RefreshGrace          time.Duration `yaml:"refresh_grace"`     // how long a connection outlives its token
 	LatestMemory          setting.Size  `yaml:"latest_memory"`     // the current values of all `latest` channels
 	IdempotencyTTL        time.Duration `yaml:"idempotency_ttl"`
+	RepairInterval        time.Duration `yaml:"repair_interval"` // with several nodes: the longest between two checks against the inbox
 }
 
 // Delivery decides what a slow or absent client gets.
@@ -82,6 +83,7 @@ func DefaultConfig() Config {
 		RefreshGrace:          25 * time.Second,
 		LatestMemory:          64 * setting.MiB,
 		IdempotencyTTL:        24 * time.Hour,
+		RepairInterval:        30 * time.Second,
 	}
 }
 
@@ -109,6 +111,7 @@ func (c Config) Check(r setting.Report) {
 	setting.Positive(r, "refresh_grace", c.RefreshGrace)
 	setting.Positive(r, "latest_memory", c.LatestMemory)
 	setting.Positive(r, "idempotency_ttl", c.IdempotencyTTL)
+	setting.Positive(r, "repair_interval", c.RepairInterval)
 	for _, name := range slices.Sorted(maps.Keys(c.Namespaces)) {
 		c.Namespaces[name].check(r.At("namespaces", name), name)
 	}

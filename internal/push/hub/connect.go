@@ -20,11 +20,12 @@ func (s *session) connect(ctx context.Context, reply *protocol.Reply, request *p
 	s.issuedAt, s.expiresAt = t.issuedAt, t.expiresAt()
 	// The session is listed before revocations and blocks are checked, so that one
 	// made meanwhile either shows in the check or finds the session.
-	if s.connected = s.hub.users.add(s, s.hub.cfg.MaxConnectionsPerUser); !s.connected {
+	if s.connected = s.hub.addSession(s); !s.connected {
 		return wire.DisconnectConnectionLimit.Because("this user has too many connections")
 	}
+	s.hub.awaitRoutes(ctx)
 	result := &protocol.ConnectResult{
-		Client: s.id.String(), Version: s.hub.version,
+		Client: s.id.String(), Version: s.hub.self.Version,
 		Ping: uint32((s.hub.pingInterval + time.Second - 1) / time.Second), Pong: true,
 	}
 	if err = s.admit(ctx, t); err == nil {
@@ -93,10 +94,10 @@ func (s *session) joinListed(ctx context.Context, t *token, positions map[string
 			err = s.checkRevoked(ctx, name, t.issuedAt)
 		}
 		if err == nil {
-			grant.ExpireAt = nil // it lasts as long as the connection
+			grant.issuedAt, grant.ExpireAt = t.issuedAt, nil // it lasts as long as the connection
 			results[name], err = s.join(ctx, joinRequest{address: a, grant: grant, from: recoverFrom(positions[name]), serverSide: true, room: room})
 		}
-		if err != nil && err != error(errRevoked) { //nolint:errorlint // errors.Is would match every refusal with this code
+		if err != nil && !errors.Is(err, errRevoked) {
 			return nil, err
 		}
 	}

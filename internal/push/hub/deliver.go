@@ -31,27 +31,16 @@ func sameRun(a, b *wire.Publication) bool {
 // deliverRun gives each subscriber all of one channel's run before the next
 // gets any, so that each needs only one write.
 func (h *Hub) deliverRun(run []*wire.Publication) {
-	name, last := run[0].Channel, run[len(run)-1]
-	namespace := h.namespaces[namespaceOf(name)]
-	latest := namespace != nil && namespace.Delivery == Latest
-	shard := h.channels.shard(name)
+	name := run[0].Channel
+	namespace, shard := h.namespaces[namespaceOf(name)], h.channels.shard(name)
 	shard.Lock()
 	defer shard.Unlock()
-	if latest {
-		h.latest.Set(name, value{name, last.Content})
-	}
-	ch := shard.channels[name]
-	switch {
+	switch ch := shard.channels[name]; {
+	case namespace != nil && namespace.Delivery == Latest:
+		h.deliverLatestLocked(ch, run)
 	case ch == nil:
-	case last.Offset != 0:
+	case run[0].Offset != 0:
 		h.deliverStoredLocked(ch, run)
-	case latest:
-		h.metrics.coalesced.Add(float64((len(run) - 1) * len(ch.subs)))
-		for _, sub := range ch.subs {
-			if sub.state != joining {
-				h.replaceLocked(sub, last)
-			}
-		}
 	default:
 		h.deliverLiveLocked(ch, run)
 	}
@@ -89,17 +78,6 @@ func messagesOf(run []*wire.Publication, format wire.Format) []*socket.Message {
 		}
 	}
 	return messages
-}
-
-func (h *Hub) replaceLocked(sub *subscription, p *wire.Publication) {
-	switch m := p.Message(formatOf(sub.conn)); {
-	case m == nil:
-		sub.conn.Close(socket.Reason(wire.DisconnectInappropriateProtocol))
-	case sub.conn.Replace(m):
-		h.metrics.coalesced.Inc()
-	default:
-		h.metrics.queued.Inc()
-	}
 }
 
 func (h *Hub) deliverStoredLocked(ch *channel, run []*wire.Publication) {
@@ -144,8 +122,8 @@ func (h *Hub) fallBehindLocked(sub *subscription) {
 	sub.conn.WakeWhenDrained()
 }
 
-// announceLocked sends a join or a leave. A full queue goes without it.
-func (h *Hub) announceLocked(ch *channel, push *protocol.Push) {
+// announceHereLocked sends a join or a leave. A full queue goes without it.
+func (h *Hub) announceHereLocked(ch *channel, push *protocol.Push) {
 	var messages [2]*socket.Message // by format
 	for _, sub := range ch.subs {
 		format := formatOf(sub.conn)

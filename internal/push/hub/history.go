@@ -31,8 +31,9 @@ func (h *Hub) History(ctx context.Context, query HistoryQuery) ([]*wire.Publicat
 		return nil, Position{}, err
 	}
 	if a.Delivery == Latest {
+		h.refreshValues(ctx, a.name)
 		if current, ok := h.latest.GetIfPresent(a.name); ok && query.Limit != 0 {
-			return []*wire.Publication{current.copy()}, Position{}, nil
+			return []*wire.Publication{current.publication()}, Position{}, nil
 		}
 		return nil, Position{}, nil
 	}
@@ -61,7 +62,9 @@ func (h *Hub) RemoveHistory(ctx context.Context, channel string) error {
 		return err
 	}
 	if a.Delivery == Latest {
-		h.latest.Invalidate(a.name)
+		if h.latest.Invalidate(a.name); h.router != nil {
+			return h.router.DeleteValue(ctx, a.name)
+		}
 		return nil
 	}
 	return h.inbox.Clear(ctx, a.name)

@@ -3,21 +3,25 @@
 //
 // A publish goes from publish.go, through the inbox if it is stored, to
 // deliver.go, which queues it for the subscribers. One that has no room is left
-// behind, and feed.go brings it up to date.
+// behind, and feed.go brings it up to date. With several nodes, nodes.go takes
+// it to the others' deliver.go, and repair.go finds what was lost on the way.
 package hub
 
 import (
 	"context"
 	"net/netip"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/maypok86/otter/v2"
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/redis/go-redis/v9"
 
 	"github.com/weirproject/weir/internal/auth"
 	"github.com/weirproject/weir/internal/cluster"
 	"github.com/weirproject/weir/internal/push/inbox"
-	"github.com/weirproject/weir/internal/push/wire"
+	"github.com/weirproject/weir/internal/push/route"
 	"github.com/weirproject/weir/internal/store"
 )
 
@@ -28,13 +32,14 @@ const maxPassingKeys = 100_000
 type Options struct {
 	DB       *store.DB
 	Changes  *cluster.Changes
+	Redis    redis.UniversalClient // nil on a lone node
 	Verifier *auth.Verifier
 	Metrics  prometheus.Registerer
 	Blocked  func(client netip.Addr, user string) bool
 
-	Version      string
-	PingInterval time.Duration
-	ReplyBytes   int // bounds the messages or clients listed in one reply
+	NodeID, Host, Version string
+	PingInterval          time.Duration
+	ReplyBytes            int // bounds the messages or clients listed in one reply
 }
 
 // Hub holds one node's sessions and channels.
@@ -45,12 +50,15 @@ type Hub struct {
 
 	verifier     *auth.Verifier
 	blocked      func(netip.Addr, string) bool
-	version      string
 	pingInterval time.Duration
 	replyBytes   int
 
-	inbox *inbox.Inbox
-	epoch string
+	inbox       *inbox.Inbox
+	epoch       string
+	router      *route.Router // nil on a lone node
+	revocations atomic.Bool   // there are new ones
+	self        Node
+	started     time.Time
 
 	running context.Context // ends when commands are to give up
 	stop    context.CancelFunc
@@ -62,23 +70,17 @@ type Hub struct {
 	metrics     metrics
 }
 
-// value is the current value of a latest channel.
-type value struct {
-	channel string
-	wire.Content
-}
-
-func (v value) copy() *wire.Publication {
-	return &wire.Publication{Channel: v.channel, Content: v.Content}
-}
-
 // New returns a hub for a config that has passed its check.
 func New(ctx context.Context, cfg Config, o Options) (*Hub, error) {
 	h := &Hub{
+		self: Node{ID: o.NodeID, Host: o.Host, Version: o.Version}, started: time.Now(),
 		cfg: cfg, namespaces: newNamespaces(cfg.Namespaces), epoch: o.DB.Epoch(),
-		verifier: o.Verifier, blocked: o.Blocked, version: o.Version, pingInterval: o.PingInterval, replyBytes: o.ReplyBytes,
+		verifier: o.Verifier, blocked: o.Blocked, pingInterval: o.PingInterval, replyBytes: o.ReplyBytes,
 	}
-	stored := inbox.Options{Committed: h.deliver, Namespace: namespaceOf, Ages: map[string]time.Duration{}, KeyLifetime: cfg.IdempotencyTTL}
+	stored := inbox.Options{
+		Committed: h.committed, Revoked: func() { h.revocations.Store(true) },
+		Namespace: namespaceOf, Ages: map[string]time.Duration{}, KeyLifetime: cfg.IdempotencyTTL,
+	}
 	for name, n := range h.namespaces {
 		h.anonymous = h.anonymous || n.Subscribe == Anyone
 		if n.Delivery == Durable {
@@ -103,12 +105,26 @@ func New(ctx context.Context, cfg Config, o Options) (*Hub, error) {
 		},
 	})
 	h.passingKeys = otter.Must(&otter.Options[passingKey, time.Time]{MaximumSize: maxPassingKeys})
+	if o.Redis != nil {
+		h.router = route.New(route.Options{
+			Redis: o.Redis, Prefix: h.epoch, Node: o.NodeID, Metrics: o.Metrics,
+			Receive: h.receive, Answer: h.answerNode, HoldAll: h.holdAll,
+		})
+	}
 	h.running, h.stop = context.WithCancel(context.Background())
 	return h, nil
 }
 
-// Run keeps the inbox within its retention until ctx ends.
-func (h *Hub) Run(ctx context.Context) { h.inbox.Run(ctx) }
+// Run tidies the inbox, and keeps in touch with the other nodes, until ctx ends.
+func (h *Hub) Run(ctx context.Context) {
+	var loops sync.WaitGroup
+	defer loops.Wait()
+	if h.router != nil {
+		loops.Go(func() { h.router.Run(ctx) })
+		loops.Go(func() { h.keepRepaired(ctx) })
+	}
+	h.inbox.Run(ctx)
+}
 
 // Interrupt makes the commands in progress, and any later ones, give up.
 func (h *Hub) Interrupt() { h.stop() }

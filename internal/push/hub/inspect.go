@@ -2,8 +2,13 @@ package hub
 
 import (
 	"cmp"
+	"context"
+	"regexp"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/weirproject/weir/internal/push/wire"
 )
 
 // Totals is what a node's tables hold.
@@ -25,20 +30,67 @@ func (h *Hub) Stats() Totals {
 	return stats
 }
 
-// Channels returns how many subscribers each matching channel has.
-func (h *Hub) Channels(match func(name string) bool) map[string]int {
+// Node describes a running node, in the words of Centrifugo's info call.
+type Node struct {
+	ID            string `json:"uid"`
+	Host          string `json:"name"`
+	Version       string `json:"version"`
+	Clients       int    `json:"num_clients"`
+	Users         int    `json:"num_users"`
+	Channels      int    `json:"num_channels"`
+	Subscriptions int    `json:"num_subs"`
+	Uptime        int    `json:"uptime"`
+}
+
+// Nodes describes the push nodes, this one first.
+func (h *Hub) Nodes(ctx context.Context) (nodes []Node, err error) {
+	answers, err := h.ask(ctx, allNodes, question{Info: true})
+	for _, a := range answers {
+		nodes = append(nodes, a.Node)
+	}
+	return nodes, err
+}
+
+func (h *Hub) node() Node {
+	node, totals := h.self, h.Stats()
+	node.Users, node.Channels, node.Subscriptions, node.Uptime = totals.Users, totals.Channels, totals.Subscriptions, int(time.Since(h.started).Seconds())
+	for range h.users.all {
+		node.Clients++
+	}
+	return node
+}
+
+// Channels counts the subscribers of the channels that match a pattern with * and ?.
+// It refuses a list of more than about maxBytes from any one node.
+func (h *Hub) Channels(ctx context.Context, pattern string, maxBytes int) (map[string]int, error) {
+	answers, err := h.ask(ctx, allNodes, question{Pattern: &pattern, Limit: maxBytes})
+	return sumCounts(answers), err
+}
+
+var wildcards = strings.NewReplacer(`\*`, `.*`, `\?`, `.`)
+
+func (h *Hub) channelsHere(pattern string, maxBytes int) (map[string]int, error) {
+	matcher, err := regexp.Compile(`(?s)^` + wildcards.Replace(regexp.QuoteMeta(pattern)) + `$`)
+	if err != nil {
+		return nil, wire.ErrBadRequest.Because("the pattern is too long")
+	}
 	counts := map[string]int{}
 	h.channels.each(func(ch *channel) {
-		if match(ch.name) {
+		if maxBytes >= 0 && (pattern == "" || matcher.MatchString(ch.name)) {
 			counts[ch.name] = len(ch.subs)
+			maxBytes -= len(ch.name) + len(`"":{"num_clients":1},`)
 		}
 	})
-	return counts
+	if maxBytes < 0 {
+		return nil, wire.ErrLimitExceeded.Because("too many channels to list; narrow the pattern")
+	}
+	return counts, nil
 }
 
 // Connection describes one session.
 type Connection struct {
 	Client         string         `json:"client"`
+	Node           string         `json:"node"`
 	User           string         `json:"user"`
 	Address        string         `json:"address"`
 	Format         string         `json:"format" enum:"json,protobuf"`
@@ -57,12 +109,17 @@ type Subscription struct {
 	Behind     uint64   `json:"behind" doc:"Durable messages that it has yet to be sent."`
 }
 
-// Connections describes a user's sessions, newest first.
-func (h *Hub) Connections(user string, limit int) []Connection {
-	return describe(h.users.sessions(user), limit)
+// Connections describes a user's sessions, on every node.
+func (h *Hub) Connections(ctx context.Context, user string, limit int) ([]Connection, error) {
+	answers, err := h.ask(ctx, userRoute(user), question{Connections: user, Limit: limit})
+	connections := []Connection{}
+	for _, a := range answers {
+		connections = append(connections, a.Connections...)
+	}
+	return connections[:min(limit, len(connections))], err
 }
 
-// SlowConnections describes the sessions whose socket is full, longest queue first.
+// SlowConnections describes this node's sessions whose socket is full, longest queue first.
 func (h *Hub) SlowConnections(limit int) []Connection {
 	var slow []*session
 	backlog := map[*session]int{}
@@ -87,7 +144,7 @@ func (s *session) describe() Connection {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	c := Connection{
-		Client: s.id.String(), User: s.user, Address: s.conn.Client().String(), Format: formatOf(s.conn).String(),
+		Client: s.id.String(), Node: s.hub.self.ID, User: s.user, Address: s.conn.Client().String(), Format: formatOf(s.conn).String(),
 		ConnectedAt: time.Unix(s.connectedAt, 0).UTC(), Subscriptions: []Subscription{},
 	}
 	c.QueuedMessages, c.QueuedBytes, c.Slow = s.conn.Backlog()

@@ -18,7 +18,7 @@ type metrics struct {
 
 	queued, duplicates, coalesced, redeliveries, acks prometheus.Counter
 	recovered, unrecovered, overtaken, feedErrors     prometheus.Counter
-	announcementsDropped, latestEvicted               prometheus.Counter
+	announcementsDropped, latestEvicted, repairs      prometheus.Counter
 }
 
 func (m *metrics) register(h *Hub, registry prometheus.Registerer) {
@@ -56,6 +56,7 @@ func (m *metrics) register(h *Hub, registry prometheus.Registerer) {
 	m.overtaken = counter("overtaken_total", "Subscriptions that fell behind retention.")
 	m.feedErrors = counter("catch_up_errors_total", "Failed reads for a subscription that is behind; they are tried again.")
 	m.announcementsDropped = counter("join_leave_dropped_total", "Joins and leaves that a full queue went without.")
+	m.repairs = counter("repairs_total", "Checks of this node's channels against the inbox.")
 	m.latestEvicted = counter("latest_evicted_total", "Current values forgotten at push.latest_memory.")
 }
 

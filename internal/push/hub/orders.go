@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/centrifugal/protocol"
 
@@ -37,7 +38,7 @@ type Order struct {
 
 var disconnectBlocked = wire.DisconnectPermissionDenied.Because("blocked")
 
-// Give carries out an order.
+// Give carries out an order, on every node.
 func (h *Hub) Give(ctx context.Context, order Order) error {
 	if order.User == "" && (order.Client == "" || order.Revoke) || len(order.User) > inbox.MaxNameBytes {
 		return wire.ErrBadRequest.Because("user is needed, of at most %d bytes", inbox.MaxNameBytes)
@@ -52,17 +53,19 @@ func (h *Hub) Give(ctx context.Context, order Order) error {
 			return err
 		}
 	}
-	return h.obey(ctx, order)
+	_, err := h.ask(ctx, userRoute(order.User), question{Order: &order})
+	return err
 }
 
 // obey applies an order to this node's sessions. It is the one way in for
 // orders, as deliver is for publications.
 func (h *Hub) obey(ctx context.Context, order Order) error {
+	if order.Revoke {
+		h.inbox.Suspect(order.User, order.Channel) // the client may be back before the change log gets here
+	}
 	var failures []error
 	for _, s := range h.users.sessions(order.User) {
-		if id := s.id.String(); (order.Client == "" || order.Client == id) && !slices.Contains(order.Spare, id) {
-			failures = append(failures, s.obey(ctx, order))
-		}
+		failures = append(failures, s.obey(ctx, order))
 	}
 	return errors.Join(failures...)
 }
@@ -70,8 +73,10 @@ func (h *Hub) obey(ctx context.Context, order Order) error {
 func (s *session) obey(ctx context.Context, order Order) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	switch sub := s.find(order.Channel); {
+	switch sub, id := s.find(order.Channel), s.id.String(); {
 	case !s.connected:
+	case order.Client != "" && order.Client != id || slices.Contains(order.Spare, id):
+		s.spared = s.spared || order.Revoke
 	case order.Action == Disconnect:
 		s.disconnect(order.Reason)
 	case order.Action == Unsubscribe && sub != nil:
@@ -87,6 +92,7 @@ func (s *session) subscribeByOrder(ctx context.Context, order Order) error {
 	if err != nil {
 		return err
 	}
+	order.Grant.issuedAt = time.Now().Unix() + 1 // later than any revocation so far
 	result, err := s.join(ctx, joinRequest{address: a, grant: order.Grant, from: order.From, strict: true, serverSide: true})
 	if err != nil {
 		return err

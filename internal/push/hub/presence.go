@@ -2,6 +2,7 @@ package hub
 
 import (
 	"context"
+	"maps"
 
 	"github.com/centrifugal/protocol"
 
@@ -31,8 +32,17 @@ func (h *Hub) eachPresent(channel string, visit func(*subscription) bool) error 
 }
 
 // Presence returns a channel's subscribers by client id. It refuses a list of
-// more than about maxBytes.
-func (h *Hub) Presence(channel string, maxBytes int) (map[string]*protocol.ClientInfo, error) {
+// more than about maxBytes from any one node.
+func (h *Hub) Presence(ctx context.Context, channel string, maxBytes int) (map[string]*protocol.ClientInfo, error) {
+	answers, err := h.ask(ctx, channelRoute(channel), question{Presence: channel, Limit: maxBytes})
+	present := map[string]*protocol.ClientInfo{}
+	for _, a := range answers {
+		maps.Copy(present, a.Presence)
+	}
+	return present, err
+}
+
+func (h *Hub) presenceHere(channel string, maxBytes int) (map[string]*protocol.ClientInfo, error) {
 	present := map[string]*protocol.ClientInfo{}
 	err := h.eachPresent(channel, func(sub *subscription) bool {
 		info := sub.session.clientInfo(sub)
@@ -47,22 +57,26 @@ func (h *Hub) Presence(channel string, maxBytes int) (map[string]*protocol.Clien
 }
 
 // PresenceStats counts a channel's connections and users.
-func (h *Hub) PresenceStats(channel string) (*protocol.PresenceStatsResult, error) {
-	stats, users := new(protocol.PresenceStatsResult), map[string]bool{}
-	err := h.eachPresent(channel, func(sub *subscription) bool {
-		stats.NumClients++
-		users[sub.session.user] = true
-		return true
-	})
-	stats.NumUsers = uint32(len(users))
+func (h *Hub) PresenceStats(ctx context.Context, channel string) (*protocol.PresenceStatsResult, error) {
+	answers, err := h.ask(ctx, channelRoute(channel), question{Present: channel})
+	users := sumCounts(answers)
+	stats := &protocol.PresenceStatsResult{NumUsers: uint32(len(users))}
+	for _, connections := range users {
+		stats.NumClients += uint32(connections)
+	}
 	return stats, err
+}
+
+func (h *Hub) usersHere(channel string) (map[string]int, error) {
+	users := map[string]int{}
+	return users, h.eachPresent(channel, func(sub *subscription) bool { users[sub.session.user]++; return true })
 }
 
 func (s *session) presence(ctx context.Context, channel string) (*protocol.PresenceResult, error) {
 	if _, err := s.mayRead(ctx, channel); err != nil {
 		return nil, err
 	}
-	present, err := s.hub.Presence(channel, s.hub.replyBytes)
+	present, err := s.hub.Presence(ctx, channel, s.hub.replyBytes)
 	return &protocol.PresenceResult{Presence: present}, err
 }
 
@@ -70,5 +84,5 @@ func (s *session) presenceStats(ctx context.Context, channel string) (*protocol.
 	if _, err := s.mayRead(ctx, channel); err != nil {
 		return nil, err
 	}
-	return s.hub.PresenceStats(channel)
+	return s.hub.PresenceStats(ctx, channel)
 }

@@ -26,9 +26,9 @@ type Publish struct {
 // stored messages are committed and the others are queued.
 func (h *Hub) Publish(ctx context.Context, batch []Publish) {
 	born := time.Now()
-	var passing []*wire.Publication
+	var passing, values []*wire.Publication
 	var entries []inbox.Entry
-	var stored []*Publish
+	var stored, valued []*Publish
 	for i := range batch {
 		request := &batch[i]
 		a, err := h.check(request)
@@ -46,11 +46,14 @@ func (h *Hub) Publish(ctx context.Context, batch []Publish) {
 		case h.seen(request, born):
 			h.metrics.duplicates.Inc()
 		default:
-			passing = append(passing, p)
+			if passing = append(passing, p); a.Delivery == Latest {
+				values, valued = append(values, p), append(valued, request)
+			}
 			h.metrics.published[a.Delivery].Inc()
 		}
 	}
-	h.deliver(passing)
+	h.shareValues(ctx, values, valued)
+	h.pass(ctx, passing)
 	if len(entries) > 0 {
 		h.store(ctx, entries, stored)
 	}

@@ -40,6 +40,7 @@ type session struct {
 	expiresAt int64 // Unix seconds; zero for never
 	paidUntil int64 // Unix nanoseconds; where the commands so far would end at the allowed rate
 	connected bool
+	spared    bool // an order that revoked its tokens left it connected
 }
 
 // Open returns the session of a new connection.
@@ -188,7 +189,7 @@ func (s *session) end() {
 	}
 	if s.connected {
 		s.connected = false
-		s.hub.users.remove(s)
+		s.hub.removeSession(s)
 	}
 }
 

@@ -70,14 +70,17 @@ func (s *session) join(ctx context.Context, request joinRequest) (*protocol.Subs
 		return nil, wire.ErrNotAvailable.Because("a binary channel needs the protobuf format")
 	}
 	sub := &subscription{
-		conn: s.conn, session: s, serverSide: request.serverSide,
+		conn: s.conn, session: s, serverSide: request.serverSide, issuedAt: request.grant.issuedAt,
 		minOffset: request.grant.MinOffset, expiresAt: request.grant.expiresAt(), info: protocol.Raw(request.grant.Info),
 	}
 	// Listed before the inbox is read: whatever commits after that read then moves
 	// channel.top, and start sees that the subscription is behind.
-	s.hub.channels.add(request.address, sub)
+	s.hub.addSubscription(request.address, sub)
 	s.subs = append(s.subs, sub)
 	s.hub.metrics.subscriptions.Add(1)
+	if s.hub.awaitRoutes(ctx); request.Delivery == Latest {
+		s.hub.refreshValues(ctx, request.name)
+	}
 
 	result := &protocol.SubscribeResult{Data: protocol.Raw(request.grant.Data), WasRecovering: request.from != nil}
 	if request.Delivery == Durable {
@@ -172,7 +175,7 @@ func (h *Hub) activate(sub *subscription) {
 		h.fallBehindLocked(sub)
 	case Latest:
 		if current, ok := h.latest.GetIfPresent(ch.name); ok {
-			h.replaceLocked(sub, current.copy())
+			h.replaceLocked(sub, current.publication())
 		}
 	}
 	if ch.JoinLeave {
@@ -186,7 +189,7 @@ func (s *session) leave(sub *subscription) {
 	ch := sub.channel
 	ch.shard.Lock()
 	defer ch.shard.Unlock()
-	ch.removeLocked(sub)
+	s.hub.removeSubscriptionLocked(sub)
 	if sub.state == behind {
 		s.hub.metrics.behind.Add(-1)
 	}

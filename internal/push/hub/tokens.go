@@ -21,10 +21,12 @@ const maxTTL = 24 * 24 * 3600
 
 // Grant is what comes with the right to a channel.
 type Grant struct {
-	Info      jsontext.Value `json:"info"`       // shown to others, as chan_info
-	Data      jsontext.Value `json:"data"`       // sent to the client with the subscription
-	MinOffset uint64         `json:"min_offset"` // the first offset that may be read
-	ExpireAt  *int64         `json:"expire_at"`  // Unix seconds, in place of exp; zero for never
+	Info      jsontext.Value `json:"info,omitzero"` // shown to others, as chan_info
+	Data      jsontext.Value `json:"data,omitzero"` // sent to the client with the subscription
+	MinOffset uint64         `json:"min_offset"`    // the first offset that may be read
+	ExpireAt  *int64         `json:"expire_at"`     // Unix seconds, in place of exp; zero for never
+
+	issuedAt int64 // Unix seconds; zero if the token does not say
 }
 
 // token holds the claims of a login or a subscription token that push reads.
@@ -33,8 +35,7 @@ type token struct {
 	Channels []string         `json:"channels"`
 	Subs     map[string]Grant `json:"subs"`
 
-	user     string
-	issuedAt int64 // Unix seconds; zero if the token does not say
+	user string
 }
 
 func (g Grant) expiresAt() int64 {
@@ -101,7 +102,7 @@ func (s *session) permit(ctx context.Context, a address, signed string) (Grant, 
 		if !a.openTo(s.user) {
 			return Grant{}, wire.ErrPermissionDenied.Because("this channel needs a subscription token")
 		}
-		return Grant{}, s.checkRevoked(ctx, a.name, s.issuedAt)
+		return Grant{issuedAt: s.issuedAt}, s.checkRevoked(ctx, a.name, s.issuedAt)
 	}
 	t, err := s.subscriptionToken(ctx, a.name, signed)
 	if bad, ok := errors.AsType[badToken](err); ok {
@@ -147,8 +148,8 @@ func (s *session) refresh(ctx context.Context, request *protocol.RefreshRequest)
 	if err := s.checkLogin(ctx, t); err != nil {
 		return nil, err
 	}
-	s.issuedAt, s.expiresAt = t.issuedAt, t.expiresAt()
-	result := &protocol.RefreshResult{Client: s.id.String(), Version: s.hub.version}
+	s.issuedAt, s.expiresAt, s.spared = t.issuedAt, t.expiresAt(), false
+	result := &protocol.RefreshResult{Client: s.id.String(), Version: s.hub.self.Version}
 	result.Expires, result.Ttl = s.lifetime(s.expiresAt)
 	return result, nil
 }
@@ -167,7 +168,7 @@ func (s *session) refreshSubscription(ctx context.Context, request *protocol.Sub
 	if err != nil {
 		return nil, err
 	}
-	sub.expiresAt, sub.minOffset = grant.expiresAt(), grant.MinOffset
+	sub.issuedAt, sub.expiresAt, sub.minOffset = grant.issuedAt, grant.expiresAt(), grant.MinOffset
 	result := new(protocol.SubRefreshResult)
 	result.Expires, result.Ttl = s.lifetime(sub.expiresAt)
 	return result, nil

@@ -11,9 +11,9 @@ type userShard struct {
 	newest map[string]*session
 }
 
-// add refuses a named user's session past limit.
-func (t *userTable) add(s *session, limit int) bool {
-	shard := &t[shardOf(s.user)]
+// addSession refuses a named user's session past the limit.
+func (h *Hub) addSession(s *session) bool {
+	shard, limit := &h.users[shardOf(s.user)], h.cfg.MaxConnectionsPerUser
 	shard.Lock()
 	defer shard.Unlock()
 	newest := shard.newest[s.user]
@@ -24,6 +24,8 @@ func (t *userTable) add(s *session, limit int) bool {
 	}
 	if s.older = newest; newest != nil {
 		newest.newer = s
+	} else {
+		h.setRoute(userRoute(s.user), true)
 	}
 	if shard.newest == nil {
 		shard.newest = map[string]*session{}
@@ -32,8 +34,8 @@ func (t *userTable) add(s *session, limit int) bool {
 	return true
 }
 
-func (t *userTable) remove(s *session) {
-	shard := &t[shardOf(s.user)]
+func (h *Hub) removeSession(s *session) {
+	shard := &h.users[shardOf(s.user)]
 	shard.Lock()
 	defer shard.Unlock()
 	if s.older != nil {
@@ -46,6 +48,7 @@ func (t *userTable) remove(s *session) {
 		shard.newest[s.user] = s.older
 	default:
 		delete(shard.newest, s.user)
+		h.setRoute(userRoute(s.user), false)
 	}
 	s.older, s.newer = nil, nil
 	if len(shard.newest) == 0 {
@@ -75,6 +78,17 @@ func (t *userTable) all(yield func(*session) bool) {
 				return
 			}
 		}
+	}
+}
+
+// each calls visit with every user, under its shard's lock.
+func (t *userTable) each(visit func(user string)) {
+	for i := range t {
+		t[i].Lock()
+		for user := range t[i].newest {
+			visit(user)
+		}
+		t[i].Unlock()
 	}
 }
 

@@ -26,7 +26,8 @@ func (in *Inbox) Head(ctx context.Context, channel string) (Head, error) {
 	return in.heads.ask(ctx, channel)
 }
 
-func (in *Inbox) readHeads(ctx context.Context, channels []string) ([]Head, error) {
+// Heads is Head for many channels, in queries of its own.
+func (in *Inbox) Heads(ctx context.Context, channels []string) ([]Head, error) {
 	// Memory first: a head leaves it only once it is in the table.
 	found := in.recent.get(channels)
 	in.queries.Inc()

@@ -32,6 +32,8 @@ type Options struct {
 	Namespace   func(channel string) string
 	Ages        map[string]time.Duration // by namespace; one that is not here is not pruned
 	KeyLifetime time.Duration
+	// Revoked hears that some revocation, made on any node, has come into force.
+	Revoked func()
 }
 
 // Inbox reads and writes the tables of [Schema].
@@ -60,7 +62,7 @@ func Open(ctx context.Context, db *store.DB, changes *cluster.Changes, options O
 		MaxBatch: groupWeight, MaxWaiting: waitingWeight,
 	}
 	in.acks = store.Group[ack]{DB: db, Apply: applyAcks, MaxBatch: groupWeight, MaxWaiting: waitingWeight}
-	in.heads = gather[string, Head]{size: maxListed, answer: in.readHeads}
+	in.heads = gather[string, Head]{size: maxListed, answer: in.Heads}
 	in.loads = gather[load, []*wire.Publication]{size: pagesPerQuery, answer: in.readPages}
 
 	with := promauto.With(registry)
@@ -79,8 +81,15 @@ func Open(ctx context.Context, db *store.DB, changes *cluster.Changes, options O
 		}
 	}
 	changes.Subscribe(revocationTopic, cluster.Subscriber{
-		Changed: func(_ context.Context, key string) error { in.suspect.add(key); return nil },
-		Reset:   in.loadSuspects,
+		Changed: func(_ context.Context, key string) error {
+			in.suspect.add(key)
+			options.Revoked()
+			return nil
+		},
+		Reset: func(ctx context.Context) error {
+			defer options.Revoked()
+			return in.loadSuspects(ctx)
+		},
 	})
 	if err := in.loadSuspects(ctx); err != nil {
 		return nil, fmt.Errorf("reading push's revocations: %w", err)

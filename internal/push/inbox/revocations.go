@@ -60,11 +60,13 @@ func (in *Inbox) loadSuspects(ctx context.Context) error {
 	return nil
 }
 
+// Suspect makes Revoked ask SQL about a user and channel from now on.
+func (in *Inbox) Suspect(user, channel string) { in.suspect.add(revocationKey(user, channel)) }
+
 // Revoke refuses the tokens that a user has been issued so far for a channel, or
 // with no channel for anything.
 func (in *Inbox) Revoke(ctx context.Context, user, channel string) error {
-	key := revocationKey(user, channel)
-	in.suspect.add(key)
+	in.Suspect(user, channel)
 	return in.db.Write(ctx, func(ctx context.Context, tx *store.Tx) error {
 		later := tx.Dialect.Pick(`ON CONFLICT DO UPDATE SET revoked = MAX(revoked, excluded.revoked)`,
 			`ON DUPLICATE KEY UPDATE revoked = GREATEST(revoked, VALUES(revoked))`)
@@ -72,7 +74,7 @@ func (in *Inbox) Revoke(ctx context.Context, user, channel string) error {
 		if err != nil {
 			return err
 		}
-		return in.changes.Append(ctx, tx, revocationTopic, key)
+		return in.changes.Append(ctx, tx, revocationTopic, revocationKey(user, channel))
 	})
 }
 

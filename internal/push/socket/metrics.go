@@ -1,6 +1,7 @@
 package socket
 
 import (
+	"net/netip"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -10,9 +11,10 @@ import (
 )
 
 type metrics struct {
-	refused, disconnects *prometheus.CounterVec
-	writeTimeouts, shed  prometheus.Counter
-	lag                  prometheus.Histogram
+	refused, disconnects, writeTimeouts *prometheus.CounterVec
+	networks                            map[netip.Prefix]bool // that have a label; the timer's own
+	shed                                prometheus.Counter
+	lag                                 prometheus.Histogram
 
 	lagNow, lagBefore atomic.Int64 // the worst in this window, and in the last
 }
@@ -26,16 +28,17 @@ func newMetrics(s *Server, registry prometheus.Registerer) *metrics {
 	gauge("weir_push_slow_connections", "Connections whose socket is full.", s.blocked.Load)
 	gauge("weir_push_queued_bytes", "Memory held by all queues.", s.queued.Load)
 	gauge("weir_push_unparsed_bytes", "Memory held by requests and messages that are still arriving.", s.unparsed.Load)
-	return &metrics{
+	m := &metrics{
 		refused: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "weir_push_refused_total", Help: "Connections refused before the upgrade.",
 		}, []string{"reason"}),
 		disconnects: with.NewCounterVec(prometheus.CounterOpts{
 			Name: "weir_push_disconnects_total", Help: "Connections ended, by close code; 1006 is an end without a close frame.",
 		}, []string{"code"}),
-		writeTimeouts: with.NewCounter(prometheus.CounterOpts{
-			Name: "weir_push_write_timeouts_total", Help: "Connections cut because they accepted no byte in time.",
-		}),
+		writeTimeouts: with.NewCounterVec(prometheus.CounterOpts{
+			Name: "weir_push_write_timeouts_total", Help: "Connections cut because they accepted no byte in time, by the client's /16 or IPv6 /32.",
+		}, []string{"network"}),
+		networks: map[netip.Prefix]bool{},
 		shed: with.NewCounter(prometheus.CounterOpts{
 			Name: "weir_push_shed_total", Help: "Slow connections cut because all queues together were at their bound.",
 		}),
@@ -44,6 +47,25 @@ func newMetrics(s *Server, registry prometheus.Registerer) *metrics {
 			Buckets: prometheus.ExponentialBuckets(0.00025, 4, 9),
 		}),
 	}
+	m.writeTimeouts.WithLabelValues(otherNetwork)
+	return m
+}
+
+// The first maxNetworks networks with a write timeout get a label of their own.
+const (
+	maxNetworks  = 64
+	otherNetwork = "other"
+)
+
+func (m *metrics) timedOut(client netip.Addr) {
+	bits, label := 32, otherNetwork
+	if client.Is4() {
+		bits = 16
+	}
+	if network, err := client.Prefix(bits); err == nil && (m.networks[network] || len(m.networks) < maxNetworks) {
+		m.networks[network], label = true, network.String()
+	}
+	m.writeTimeouts.WithLabelValues(label).Inc()
 }
 
 // lagWindow is how long worstLag remembers, at least.

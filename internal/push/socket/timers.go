@@ -83,7 +83,7 @@ func (c *Conn) attend() {
 	switch {
 	case c.phase == closed:
 	case c.writeBy.passed(at):
-		c.server.metrics.writeTimeouts.Inc()
+		c.server.metrics.timedOut(c.client)
 		c.abortLocked()
 	case c.phase == closing && c.deadline.passed(at):
 		c.abortLocked()

@@ -34,12 +34,6 @@ var (
 
 func (e *Error) Error() string { return e.Message }
 
-// Is matches errors by code.
-func (e *Error) Is(target error) bool {
-	other, ok := target.(*Error)
-	return ok && other.Code == e.Code
-}
-
 // Because returns the same error with its cause, which the client will read.
 func (e *Error) Because(format string, args ...any) *Error {
 	return &Error{e.Code, e.Message + ": " + fmt.Sprintf(format, args...), e.Temporary}

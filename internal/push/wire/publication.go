@@ -36,6 +36,7 @@ type Publication struct {
 	Content
 	Channel string
 	Offset  uint64    // zero if it is not stored
+	Version uint64    // of a latest value that Redis has
 	Created int64     // Unix microseconds, if it is stored
 	Born    time.Time // when its publish arrived; zero if it was read from the store
 
