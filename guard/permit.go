@@ -16,13 +16,14 @@ type Permit struct {
 	ctx    callContext
 	link   node[*Permit]
 
-	number      int
-	ticket      ticket
-	era         uint32
-	idempotent  bool
-	unusual     bool // it has a timeout of its own
-	streaming   bool
-	wouldRefuse bool // it runs only because the guard is observing
+	number       int
+	ticket       ticket
+	era          uint32
+	idempotent   bool
+	unusual      bool // it has a timeout of its own
+	afterTimeout bool // it retries an attempt that timed out
+	streaming    bool
+	wouldRefuse  bool // it runs only because the guard is observing
 
 	start, budgetEnd time.Duration // since the gate's epoch
 	wait             time.Duration

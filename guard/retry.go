@@ -94,6 +94,7 @@ func (p *Permit) Retry() (*Permit, error) {
 	next, refusal := p.guard.acquire(ctx, p.number+1)
 	switch {
 	case refusal == nil:
+		next.afterTimeout = failure.Outcome == Timeout
 		return next, nil
 	case refusal.Outcome == Canceled:
 		return nil, refusal

@@ -82,8 +82,8 @@ func TestRetriesShareOneDeadline(t *testing.T) {
 		g := newGuard(t, guard.Config{Timeout: 100 * ms, Retry: guard.RetryConfig{Attempts: 10}})
 		var timing guard.Timing
 		start := time.Now()
-		_ = within(guard.WithTiming(guard.Idempotent(t.Context()), &timing), 200*ms, g, takes(time.Hour))
-		if timing.Attempts() != 2 || time.Since(start) != 195*ms {
+		wantOutcome(t, within(guard.WithTiming(guard.Idempotent(t.Context()), &timing), 200*ms, g, takes(time.Hour)), guard.Timeout)
+		if timing.Attempts() != 2 || g.Stats().Outcomes[guard.Timeout] != 1 || time.Since(start) != 195*ms {
 			t.Errorf("%d attempts in %v", timing.Attempts(), time.Since(start))
 		}
 	})

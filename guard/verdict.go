@@ -86,6 +86,9 @@ func (p *Permit) judge(err error, now time.Duration) verdict {
 		v.evidence = saidBusy
 	case BudgetExhausted:
 		v.evidence, v.took = cutShort, spent.chance
+		if p.afterTimeout && spent.chance > 0 {
+			e.Outcome = Timeout // the attempt had no fair chance, but the call did
+		}
 	}
 	return v
 }
