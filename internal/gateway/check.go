@@ -76,16 +76,16 @@ func compile(r setting.Report, c Config, sources source.Configs, enqueue call.En
 	admission.Name = "gateway"
 	t.gate, _ = guard.NewGate(admission) // its faults are in the report
 	t.limit = c.RateLimit.compile(r.At("rate_limit"), "")
-	router := newRouter()
+	t.router = newRouter()
 	for _, pattern := range sortedKeys(c.Routes) {
 		builder := routeBuilder{report: r.At("routes", pattern), gateway: &c, sources: sources, enqueue: enqueue}
 		route := builder.build(pattern, c.Routes[pattern])
-		if err := router.add(route); err != nil {
+		if err := t.router.add(route); err != nil {
 			builder.report.Errorf("%v", err)
 		}
 		t.routes[pattern] = route
 	}
-	t.handler = c.CORS.wrap(r.At("cors"), router.finish())
+	t.handler = c.CORS.wrap(r.At("cors"), t.router.finish())
 	return t
 }
 

@@ -55,7 +55,8 @@ type Gateway struct {
 type table struct {
 	config  Config
 	routes  map[string]*route
-	handler http.Handler
+	router  *router
+	handler http.Handler // the router, behind CORS
 
 	gate     *guard.Gate
 	hideGate func()   // from the metrics
@@ -136,6 +137,7 @@ func (t *table) bind(g *Gateway) {
 		}
 	}
 	t.limit.start(g, "gateway")
+	t.router.gateway = g
 	t.holders.Store(1)
 }
 

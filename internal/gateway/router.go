@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/http"
@@ -22,6 +23,7 @@ var (
 type router struct {
 	mux     *http.ServeMux
 	methods []string
+	gateway *Gateway
 }
 
 func newRouter() *router { return &router{mux: http.NewServeMux()} }
@@ -66,7 +68,7 @@ func (rt *router) finish() http.Handler {
 
 func (rt *router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if source.HasDotSegment(r.URL.Path) {
-		guardhttp.NewProblem(guard.Invalid, "the path cannot have . or .. as a segment").Write(w)
+		rt.refuse(w, r, guardhttp.NewProblem(guard.Invalid, "the path cannot have . or .. as a segment"))
 		return
 	}
 	rt.mux.ServeHTTP(w, r)
@@ -80,9 +82,17 @@ func (rt *router) unmatched(w http.ResponseWriter, r *http.Request) {
 		}
 	}
 	if allowed == nil {
-		guardhttp.NewProblem(guard.Invalid, "no route has this path").WithStatus(http.StatusNotFound).Write(w)
+		rt.refuse(w, r, guardhttp.NewProblem(guard.Invalid, "no route has this path").WithStatus(http.StatusNotFound))
 		return
 	}
 	w.Header().Set("Allow", strings.Join(allowed, ", "))
-	guardhttp.NewProblem(guard.Invalid, "the path has no route for this method").WithStatus(http.StatusMethodNotAllowed).Write(w)
+	rt.refuse(w, r, guardhttp.NewProblem(guard.Invalid, "the path has no route for this method").WithStatus(http.StatusMethodNotAllowed))
+}
+
+// refuse answers a request that reaches no route. Blocks and back-off hold for it too.
+func (rt *router) refuse(w http.ResponseWriter, r *http.Request, problem *guardhttp.Problem) {
+	g := rt.gateway
+	problem = cmp.Or(g.Controls.Admit("gateway", g.Proxies.ClientOf(r)), problem)
+	g.metrics.requests.WithLabelValues("none", problem.Outcome).Inc()
+	problem.Write(w)
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/weirproject/weir/guard/quota"
 )
 
-// leaseWait is how long a reload waits for a changed source to get its slots.
-const leaseWait = 3 * time.Second
+// leaseWait outlasts the time for which a new ledger grants nothing.
+const leaseWait = 7 * time.Second
 
 // shareCap holds the source to its part of cluster_max_in_flight: a lease on
 // the cluster's Redis, or else a fixed share.
@@ -43,9 +43,13 @@ func (c Config) staticShare() (int, error) {
 	return quota.StaticShare(c.ClusterMaxInFlight, max(c.ClusterReplicas, 1), 0)
 }
 
-// awaitLease lets the source that is being replaced serve on until this one can.
-func (s *Source) awaitLease(deadline time.Time) {
-	for s.lease != nil && s.lease.Stats().Slots == 0 && time.Now().Before(deadline) {
+// awaitLease holds a source back until it has slots, so that the one it replaces,
+// or the other nodes, serve on meanwhile. A start does not wait out a new ledger.
+func (s *Source) awaitLease(deadline time.Time, replacing bool) {
+	for s.lease != nil && time.Now().Before(deadline) {
+		if stats := s.lease.Stats(); stats.Slots > 0 || stats.Err != nil || stats.Rebuilding && !replacing {
+			return
+		}
 		time.Sleep(10 * time.Millisecond)
 	}
 }

@@ -54,9 +54,7 @@ func (s *Set) Apply(configs Configs) error {
 	}
 	deadline := time.Now().Add(leaseWait)
 	for _, source := range fresh {
-		if old[source.Name] != nil {
-			source.awaitLease(deadline)
-		}
+		source.awaitLease(deadline, old[source.Name] != nil)
 		if s.opened != nil {
 			s.retire[source] = s.opened(source)
 		}

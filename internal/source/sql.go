@@ -7,6 +7,7 @@ import (
 	"database/sql/driver"
 	"errors"
 	"net/url"
+	"sync"
 
 	"github.com/go-sql-driver/mysql"
 	"github.com/jackc/pgx/v5"
@@ -21,11 +22,13 @@ import (
 // SQLClient is a database whose sessions are read-only. The database enforces
 // that, so no statement can write unless it goes through [SQLClient.Write].
 type SQLClient struct {
-	// Reads is the pool.
+	// Reads is the pool, for its statistics.
 	Reads *sql.DB
 
 	writes     *sql.DB // the same pool, but for SQLite
 	allowWrite string  // lifts read-only for one transaction
+
+	prepared *sync.Map // query → *sql.Stmt; nil where the driver keeps its own
 }
 
 func openSQL(config Config, g *guard.Guard, tlsConfig *tls.Config) (*SQLClient, error) {
@@ -40,6 +43,7 @@ func openSQL(config Config, g *guard.Guard, tlsConfig *tls.Config) (*SQLClient, 
 	client := &SQLClient{Reads: db, writes: db, allowWrite: "SET TRANSACTION READ WRITE"}
 	if config.MySQL != "" {
 		client.allowWrite = "START TRANSACTION READ WRITE" // it cannot change one that is open
+		client.prepared = new(sync.Map)
 	}
 	return client, nil
 }
@@ -79,6 +83,25 @@ func (c Config) connector(tlsConfig *tls.Config) (driver.Connector, error) {
 	connector, err := mysql.NewConnector(config)
 	// A statement, since MySQL and MariaDB name the variable differently.
 	return store.OnConnect(connector, "SET SESSION TRANSACTION READ ONLY"), err
+}
+
+// Read runs a query from the config. MySQL's driver would prepare and close it
+// around every call, so there it stays prepared.
+func (c *SQLClient) Read(ctx context.Context, query string, args []any) (*sql.Rows, error) {
+	if c.prepared == nil || len(args) == 0 {
+		return c.Reads.QueryContext(ctx, query, args...)
+	}
+	statement, known := c.prepared.Load(query)
+	if !known {
+		fresh, err := c.Reads.PrepareContext(ctx, query)
+		if err != nil {
+			return nil, err
+		}
+		if statement, known = c.prepared.LoadOrStore(query, fresh); known {
+			fresh.Close()
+		}
+	}
+	return statement.(*sql.Stmt).QueryContext(ctx, args...)
 }
 
 // Write runs write in a transaction that may change data, as one guarded call.

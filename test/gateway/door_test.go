@@ -40,6 +40,7 @@ gateway:
 	from := func(address string) []string { return []string{"X-Forwarded-For", address} }
 
 	t.Run("tokens", func(t *testing.T) {
+		g.t = t
 		g.get("/private", as("ann")...).is(200, ok)
 		g.get("/public").is(200, ok)
 		g.get("/public", "Authorization", "Bearer nonsense").fails(401, "unauthenticated", "")
@@ -52,6 +53,7 @@ gateway:
 	})
 
 	t.Run("rates", func(t *testing.T) {
+		g.t = t
 		for _, who := range []string{"ann", "bob"} {
 			g.get("/user", as(who)...).is(200, ok)
 			g.get("/user", as(who)...).fails(429, "rate_limited", "")
@@ -67,6 +69,7 @@ gateway:
 	})
 
 	t.Run("bodies", func(t *testing.T) {
+		g.t = t
 		json := []string{"Content-Type", "application/json; charset=utf-8"}
 		g.send("POST /small", `"16 bytes, just"`, json...).is(200, ok)
 		g.send("POST /small", `"17 bytes, sadly"`, json...).fails(413, "too_large", "")
@@ -78,6 +81,7 @@ gateway:
 	})
 
 	t.Run("routes", func(t *testing.T) {
+		g.t = t
 		g.get("/nothing").fails(404, "invalid", "")
 		if a := g.get("/small"); a.Status != http.StatusMethodNotAllowed || a.Header.Get("Allow") != "POST" {
 			t.Error(a, a.Header)
@@ -86,6 +90,7 @@ gateway:
 	})
 
 	t.Run("cors", func(t *testing.T) {
+		g.t = t
 		const app, allow = "https://app.example.com", "Access-Control-Allow-Origin"
 		preflight := g.send("OPTIONS /private", "", "Origin", app, "Access-Control-Request-Method", "GET", "Access-Control-Request-Headers", "authorization")
 		refused, stranger := g.get("/private", "Origin", app), g.get("/public", "Origin", "https://other.example")
@@ -96,10 +101,13 @@ gateway:
 	})
 
 	t.Run("controls", func(t *testing.T) {
+		g.t = t
 		g.CLI("block", "add", "--user", "eve")
 		g.CLI("block", "add", "--address", "198.51.100.0/24")
 		g.get("/private", as("eve")...).fails(403, "forbidden", "")
 		g.get("/public", from("198.51.100.7")...).fails(403, "forbidden", "")
+		g.get("/nothing", from("198.51.100.7")...).fails(403, "forbidden", "")
+		g.get("/nothing", from("198.51.100.7")...).fails(403, "forbidden", "")
 		g.get("/private", as("ann")...).is(200, ok)
 
 		g.JSON("PUT", "/api/backoff", `{"share":1,"retry_after":30}`, nil)

@@ -86,7 +86,7 @@ func (c *sqlCall) Do(ctx context.Context, to *source.Source, request Request, ds
 		})
 	} else {
 		var rows *sql.Rows
-		if rows, err = to.SQL.Reads.QueryContext(ctx, c.text, request.Args...); err == nil {
+		if rows, err = to.SQL.Read(ctx, c.text, request.Args); err == nil {
 			out, err = appendRows(dst, rows, c.verb == "many", limit)
 		}
 	}
