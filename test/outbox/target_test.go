@@ -58,6 +58,14 @@ func (g *target) up() {
 
 func (g *target) down() { g.server.Close() }
 
+// stop is down without cutting an answer short, so that the target knows what
+// Weir was told.
+func (g *target) stop() {
+	if err := g.server.Shutdown(g.t.Context()); err != nil {
+		g.t.Fatal(err)
+	}
+}
+
 func (g *target) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, err := io.ReadAll(r.Body)
 	if err != nil {
