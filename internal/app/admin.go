@@ -14,7 +14,7 @@ import (
 // startAdmin opens the two listeners that operators use. Neither takes from the
 // public listeners' room, so both answer when those are full.
 func (a *App) startAdmin(context.Context) error {
-	l, err := a.listenIn(nil, "admin", a.cfg.Admin.Config)
+	l, err := a.listenIn(listen.NewRoom(adminShare), "admin", a.cfg.Admin.Config)
 	if err != nil {
 		return err
 	}

@@ -28,6 +28,9 @@ import (
 	"github.com/weirproject/weir/internal/telemetry"
 )
 
+// The percentages of the descriptor limit that clients may hold.
+const publicShare, adminShare = 85, 5
+
 // Options is what the command line says.
 type Options struct {
 	ConfigFile string // empty: the defaults
@@ -147,7 +150,7 @@ func (a *App) loadConfig(context.Context) error {
 	cluster.QuietRedis()
 	a.metrics = telemetry.NewRegistry(a.options.Version)
 	a.guards = telemetry.NewGuards(a.metrics)
-	a.room = listen.NewRoom()
+	a.room = listen.NewRoom(publicShare)
 	return nil
 }
 

@@ -6,16 +6,16 @@ import (
 	"syscall"
 )
 
-// Room is the descriptors that the public listeners of a process share. It
-// keeps some back, so that a flood of clients cannot leave the database, the
-// sources or the diagnostics listener without one.
+// Room is the descriptors that some listeners share. Keeping some back means
+// that a flood of clients cannot leave the database, the sources or the
+// diagnostics listener without one.
 type Room struct {
 	limit int64
 	used  atomic.Int64
 }
 
-// NewRoom returns nine tenths of the process's descriptor limit.
-func NewRoom() *Room { return &Room{limit: int64(descriptorLimit()) * 9 / 10} }
+// NewRoom returns a percentage of the process's descriptor limit.
+func NewRoom(percent int64) *Room { return &Room{limit: int64(descriptorLimit()) * percent / 100} }
 
 func descriptorLimit() int {
 	var limit syscall.Rlimit

@@ -33,7 +33,7 @@ func TestClientIsTheLastHopThatATrustedProxyVouchesFor(t *testing.T) {
 }
 
 func serve(t *testing.T, cfg Config, handler http.HandlerFunc) *Listener {
-	l, err := Open("test", cfg, NewRoom(), prometheus.NewRegistry())
+	l, err := Open("test", cfg, nil, prometheus.NewRegistry())
 	if err != nil {
 		t.Fatal(err)
 	}

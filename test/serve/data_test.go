@@ -1,8 +1,14 @@
 package serve_test
 
 import (
+	"errors"
+	"fmt"
 	"net/http"
+	"os"
+	"os/exec"
 	"path/filepath"
+	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/weirproject/weir/internal/testbed"
@@ -40,4 +46,38 @@ func TestARestoreBringsBackARunningStoresBackupWithANewEpoch(t *testing.T) {
 	if next := publish(weir); next.Offset != 2 || next.Epoch == first.Epoch || next.Epoch == "" {
 		t.Errorf("published at %+v after %+v", next, first)
 	}
+}
+
+func TestAFullDiskRefusesWritesClearlyWhileRedirectsGoOn(t *testing.T) {
+	t.Parallel()
+	// The server gets a small disk of its own, which no other process sees.
+	data := t.TempDir()
+	launcher := []string{"unshare", "--map-root-user", "--mount", "sh", "-c", `mount -t tmpfs -o size=8m tmpfs "$0" && exec "$@"`, data}
+	if output, err := exec.Command(launcher[0], append(launcher[1:], "true")...).CombinedOutput(); err != nil {
+		t.Skipf("needs Linux user namespaces: %v %s", err, output)
+	}
+	weir := testbed.StartWeir(t, testbed.WeirOptions{DataDir: data, Launcher: launcher, Config: "admin: {key: " + strings.Repeat("k", 32) + "}"})
+	l := addLink(weir)
+	ballast := fmt.Sprintf("/proc/%d/root%s/ballast", weir.PID, data)
+	if err := os.WriteFile(ballast, make([]byte, 8<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
+		t.Fatalf("filling the disk: %v", err)
+	}
+
+	var refusal testbed.Answer
+	testbed.Eventually(t, "a refused write", func() bool {
+		refusal = weir.Call("POST", "/api/links", `{"url":"https://example.com/more"}`)
+		return refusal.Status != http.StatusCreated
+	})
+	if refusal.Status != http.StatusInsufficientStorage || !strings.Contains(refusal.Body, "disk is full") {
+		t.Errorf("a write got %+v", refusal)
+	}
+	if answer := get("http://" + weir.Links + "/" + l.Code); answer.Status != http.StatusFound || !weir.Ready() {
+		t.Errorf("a redirect got %+v", answer)
+	}
+	testbed.Eventually(t, "the click's flush to fail", func() bool { return weir.Metric("weir_links_click_flush_failures_total") > 0 })
+	if err := os.Remove(ballast); err != nil {
+		t.Fatal(err)
+	}
+	addLink(weir)
+	testbed.Eventually(t, "the click to be stored", func() bool { return clicksOn(weir, l) == 1 })
 }

@@ -2,6 +2,7 @@
 package serve_test
 
 import (
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -124,4 +125,26 @@ func TestACommandWithoutAServerSaysSo(t *testing.T) {
 	weir.Restart()
 	weir.Kill()
 	wantOneLine(t, weir.Run("keys", "list"), "no server answers at")
+}
+
+func TestDiagnosticsAnswerWhileClientsHoldEveryOtherListener(t *testing.T) {
+	t.Parallel()
+	const descriptors = 400
+	weir := testbed.StartWeir(t, testbed.WeirOptions{
+		Launcher: []string{"sh", "-c", fmt.Sprintf(`ulimit -n %d && exec "$@"`, descriptors), "sh"},
+		Config:   "links: &patient {timeouts: {header: 5m, read: 5m, idle: 5m}}\ngateway: {<<: *patient}\npush: {<<: *patient}\nadmin: {<<: *patient}",
+	})
+	for name, address := range map[string]string{"links": weir.Links, "gateway": weir.Gateway, "push": weir.Push, "admin": weir.Admin} {
+		for range descriptors {
+			conn, err := net.Dial("tcp", address)
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer conn.Close()
+		}
+		testbed.Eventually(t, name+" to refuse", func() bool { return weir.Metric("weir_listener_refused_total", `listener="`+name+`"`) > 0 })
+	}
+	if get("http://"+weir.Diagnostics+"/healthz").Status != http.StatusOK || !weir.Ready() || weir.Metric("weir_listener_accept_errors_total") != 0 {
+		t.Error("the clients left no descriptor for diagnostics")
+	}
 }
