@@ -39,7 +39,7 @@ func TestRandomSchedulesLoseAndInventNoSlot(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
 			s := newSchedule(t, seed)
 			for step := range 200 {
-				before := len(s.held)
+				before := s.heldCount()
 				s.step()
 				synctest.Wait()
 				if problem := s.check(before); problem != "" {
@@ -118,7 +118,15 @@ func (s *schedule) release() {
 	_ = p.Release(results[s.random.IntN(len(results))])
 }
 
+func (s *schedule) heldCount() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.held)
+}
+
 func (s *schedule) check(heldBefore int) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	stats := s.guard.Stats()
 	inFlight, unusedReserves, reserves := 0, 0, 0
 	for _, class := range stats.Classes {
@@ -154,7 +162,7 @@ func (s *schedule) check(heldBefore int) string {
 func (s *schedule) drain(seed uint64) {
 	time.Sleep(time.Second)
 	synctest.Wait()
-	for len(s.held) > 0 {
+	for range s.heldCount() {
 		s.release()
 	}
 	wantIdle(s.t, s.guard)
