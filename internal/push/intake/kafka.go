@@ -67,6 +67,7 @@ func (k *kafka) join(ctx context.Context, to *sink) (*kgo.Client, error) {
 		kgo.WithContext(ctx),
 		kgo.ConsumerGroup(k.input.Group), kgo.ConsumeTopics(k.input.Topics...),
 		kgo.SessionTimeout(k.input.Takeover), kgo.HeartbeatInterval(k.input.Takeover / 5),
+		kgo.RebalanceTimeout(3 * k.input.Takeover),        // for a member that is stuck on the store
 		kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()), // reading again is harmless, and skipping is not
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.KeepControlRecords(), // or the marker after a transaction would count as lag for ever
