@@ -1,0 +1,137 @@
+package catalog
+
+import (
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/weirproject/weir/internal/cluster"
+	"github.com/weirproject/weir/internal/links/link"
+	"github.com/weirproject/weir/internal/store"
+	"github.com/weirproject/weir/internal/store/storetest"
+)
+
+func eachStore(t *testing.T, test func(*testing.T, *Catalog)) {
+	t.Parallel()
+	storetest.Each(t, func(t *testing.T, db *store.DB) {
+		changes, err := cluster.OpenChanges(t.Context(), db, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		test(t, New(db, changes))
+	}, cluster.Schema, Schema)
+}
+
+func TestATakenRandomCodeIsDrawnAgain(t *testing.T) {
+	eachStore(t, func(t *testing.T, c *Catalog) {
+		draws := strings.Fields("a  a a a a b  a b a b a")
+		c.randomCode = func() (code string) {
+			code, draws = draws[0], draws[1:]
+			return code
+		}
+		for _, want := range []string{"a", "b"} {
+			if made, err := c.Create(t.Context(), link.Link{URL: want}, ""); err != nil || made.Code != want {
+				t.Fatalf("got %v, %v; want %s", made, err, want)
+			}
+		}
+		if _, err := c.Create(t.Context(), link.Link{URL: "c"}, ""); !errors.Is(err, errNoFreeCode) {
+			t.Errorf("got %v", err)
+		}
+		if first, err := c.Get(t.Context(), link.Key{Code: "a"}); err != nil || first.URL != "a" {
+			t.Errorf("got %v, %v", first, err)
+		}
+	})
+}
+
+func TestOneOfTheCreatesThatRaceForACodeWins(t *testing.T) {
+	eachStore(t, func(t *testing.T, c *Catalog) {
+		nodes := []*Catalog{c, New(c.db, c.changes)}
+		var mu sync.Mutex
+		winners := map[link.Key]string{}
+		var creators sync.WaitGroup
+		for i := range 200 {
+			creators.Go(func() {
+				made, err := nodes[i%2].Create(t.Context(), link.Link{Key: link.Key{Code: fmt.Sprint(i % 25)}, URL: fmt.Sprint(i)}, "")
+				mu.Lock()
+				defer mu.Unlock()
+				if err == nil && winners[made.Key] == "" {
+					winners[made.Key] = made.URL
+				} else if !errors.Is(err, ErrCodeTaken) {
+					t.Errorf("got %v, %v", made, err)
+				}
+			})
+		}
+		creators.Wait()
+		stored, err := c.After(t.Context(), 0, 1000)
+		if err != nil || len(stored) != 25 || slices.ContainsFunc(stored, func(l *link.Link) bool { return winners[l.Key] != l.URL }) {
+			t.Errorf("%d links, %v; the winners were %v", len(stored), err, winners)
+		}
+	})
+}
+
+func TestSearchFindsWhatAScanFinds(t *testing.T) {
+	eachStore(t, func(t *testing.T, c *Catalog) {
+		random := rand.New(rand.NewPCG(1, 2))
+		word := func(length int) string {
+			letters := make([]rune, length)
+			for i := range letters {
+				letters[i] = []rune("abcdefghijklmnoÉ春0123456789")[random.IntN(27)]
+			}
+			return string(letters)
+		}
+		var links []*link.Link
+		for i := range 1500 {
+			links = append(links, &link.Link{Key: link.Key{Code: fmt.Sprint("c", i)}, URL: "https://x.test/" + word(8), Title: word(2) + " " + word(5), Tags: []string{word(2)}})
+		}
+		for batch := range slices.Chunk(links, 100) {
+			if _, err := c.Add(t.Context(), batch); err != nil {
+				t.Fatal(err)
+			}
+		}
+		slices.Reverse(links)
+		for turn := range 60 {
+			known := links[random.IntN(len(links))]
+			filter := []Filter{
+				{Search: string([]rune(known.URL)[17:22])}, {Search: strings.ToUpper(known.Title)}, {Search: string([]rune(known.Title)[:2])}, {Tags: known.Tags},
+			}[turn%4]
+			var got, want []string
+			for _, l := range links {
+				if newMatcher(filter).matches(l) {
+					want = append(want, l.Code)
+				}
+			}
+			for cursor, more := uint64(0), true; more; more = cursor != 0 {
+				page, next, err := c.List(t.Context(), filter, cursor, 3)
+				if cursor = next; err != nil {
+					t.Fatal(err)
+				}
+				for _, l := range page {
+					got = append(got, l.Code)
+				}
+			}
+			if !slices.Equal(got, want) || !slices.Contains(got, known.Code) {
+				t.Fatalf("%+v: got %v, want %v with %s", filter, got, want, known.Code)
+			}
+		}
+	})
+}
+
+func TestSignaturesRuleOutMostBlocks(t *testing.T) {
+	var s signature
+	for i := range blockLinks {
+		s.add(&link.Link{Key: link.Key{Code: fmt.Sprint("c", i)}, URL: fmt.Sprintf("https://example.com/%x", i*0x9e3779b97f4a7c)})
+	}
+	passed := 0
+	for i := range 1000 {
+		if s.hasAll(newMatcher(Filter{Search: fmt.Sprint("zq", 1000+i)}).grams) {
+			passed++
+		}
+	}
+	if passed > 5 {
+		t.Errorf("%d of 1000 absent terms passed", passed)
+	}
+}

@@ -1,0 +1,255 @@
+package clicks
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/weirproject/weir/internal/links/visitor"
+	"github.com/weirproject/weir/internal/store"
+	"github.com/weirproject/weir/internal/store/storetest"
+)
+
+var noon = time.Date(2027, 3, 1, 12, 0, 0, 0, time.UTC)
+
+// node is a recorder and a folder that a test drives by hand.
+type node struct {
+	*Recorder
+	*Folder
+	t  *testing.T
+	db *store.DB
+}
+
+func newNode(t *testing.T, db *store.DB, bufferBytes int) *node {
+	metrics := prometheus.NewRegistry()
+	return &node{NewRecorder(db, bufferBytes, metrics), NewFolder(db, metrics), t, db}
+}
+
+func eachStore(t *testing.T, test func(*testing.T, *node)) {
+	t.Parallel()
+	storetest.Each(t, func(t *testing.T, db *store.DB) { test(t, newNode(t, db, 64<<20)) }, Schema)
+}
+
+func (n *node) must(err error) {
+	n.t.Helper()
+	if err != nil {
+		n.t.Fatal(err)
+	}
+}
+
+func (n *node) flush() { n.t.Helper(); n.must(n.Flush(n.t.Context())) }
+
+// foldNow folds as if every other node had long been silent.
+func (n *node) foldNow() error {
+	_, err := n.fold(n.t.Context(), time.Now().Add(time.Duration(rand.N(1e6)+1)*time.Hour))
+	return err
+}
+
+func (n *node) stats(link uint64, bounds ...time.Time) *Stats {
+	n.t.Helper()
+	if bounds == nil {
+		bounds = []time.Time{noon.Add(-24 * time.Hour), noon.Add(24 * time.Hour)}
+	}
+	stats, err := ReadStats(n.t.Context(), n.db, link, bounds)
+	n.must(err)
+	return stats
+}
+
+func (n *node) want(link uint64, want Totals) {
+	n.t.Helper()
+	totals, err := ReadTotals(n.t.Context(), n.db, []uint64{link})
+	n.must(err)
+	if stats := n.stats(link); totals[link] != want || stats.Totals != want {
+		n.t.Fatalf("link %d: totals %v, statistics %v, want %v", link, totals[link], stats.Totals, want)
+	}
+}
+
+func (n *node) rows(table string) (count int) {
+	n.must(n.db.QueryRow(n.t.Context(), `SELECT COUNT(*) FROM `+table).Scan(&count))
+	return count
+}
+
+// eager is a link on a page that settles at its first fold.
+const eager = (settleChunks - 1) * pageLinks
+
+func TestAClickReadsTheSameAtEveryStage(t *testing.T) {
+	eachStore(t, func(t *testing.T, n *node) {
+		germany := visitor.ParseCountry([]byte("DE"))
+		for round := int64(1); round <= 2; round++ {
+			for _, link := range []uint64{1, eager} {
+				for range 70_000 { // more than one record counts
+					n.Record(0, &Click{Link: link, At: noon, Country: germany, Referrer: []byte("a.example")})
+				}
+				n.Record(1, &Click{Link: link, At: noon.Add(29 * time.Minute)})
+				n.Record(2, &Click{Link: link, At: noon.Add(30 * time.Minute), Agent: visitor.Bot})
+			}
+			check := func(stage string) {
+				for _, link := range []uint64{1, eager} {
+					n.want(link, Totals{70_001 * round, round})
+					s := n.stats(link, noon.Add(15*time.Minute), noon.Add(30*time.Minute), noon.Add(90*time.Minute))
+					got := fmt.Sprint(s.Series[0].Totals, s.Series[1].Totals, s.Referrers, n.stats(link).Countries)
+					if want := fmt.Sprintf("{%[1]d 0} {0 %[1]d} [{direct %[1]d}] [{DE %d} {unknown %[1]d}]", round, 70_000*round); got != want {
+						t.Errorf("link %d %s: got %s, want %s", link, stage, got, want)
+					}
+				}
+			}
+			n.flush()
+			check("in the journal")
+			n.must(n.foldNow())
+			check("folded")
+			if n.rows("click_journal") != 0 || n.rows("click_summaries") == 0 {
+				t.Fatal("the clicks did not move on")
+			}
+			n.must(n.db.Write(t.Context(), func(ctx context.Context, tx *store.Tx) error {
+				return errors.Join(settle(ctx, tx, 0), settle(ctx, tx, pageOf(eager)))
+			}))
+			check("settled")
+		}
+		if n.rows("click_chunks") != 0 || n.rows("click_summaries") != 6 {
+			t.Errorf("%d chunks and %d summaries", n.rows("click_chunks"), n.rows("click_summaries"))
+		}
+	})
+}
+
+func TestAFlushWhoseAnswerWasLostCountsOnce(t *testing.T) {
+	eachStore(t, func(t *testing.T, n *node) {
+		n.Record(0, &Click{Link: 1, At: noon})
+		canceled, cancel := context.WithCancel(t.Context())
+		cancel()
+		if n.Flush(canceled) == nil {
+			t.Fatal("the flush did not fail")
+		}
+		n.must(n.db.Write(t.Context(), n.appendToJournal)) // as if it had gone through all the same
+		n.must(n.foldNow())
+		n.Record(0, &Click{Link: 1, At: noon})
+		n.flush()
+		n.want(1, Totals{Clicks: 2})
+	})
+}
+
+func TestAFoldThatWasCutShortIsFinishedByAnotherNode(t *testing.T) {
+	eachStore(t, func(t *testing.T, n *node) {
+		click := func() {
+			n.Record(0, &Click{Link: 1, At: noon})
+			n.Record(0, &Click{Link: pageLinks, At: noon})
+			n.flush()
+		}
+		click()
+		through, _, err := n.claim(t.Context(), time.Now())
+		n.must(err)
+		chunks, err := n.sortJournal(t.Context(), through)
+		n.must(err)
+		foldPage := func(number int64) {
+			n.must(n.write(t.Context(), func(ctx context.Context, tx *store.Tx) error {
+				_, err := foldPages(ctx, tx, through, []int64{number}, chunks)
+				return err
+			}))
+		}
+		check := func() {
+			t.Helper()
+			n.want(1, Totals{Clicks: 2})
+			n.want(pageLinks, Totals{Clicks: 2})
+		}
+		foldPage(0)
+		click()
+		check()
+		other := newNode(t, n.db, 1<<20)
+		for range 2 {
+			n.must(other.foldNow())
+			check()
+		}
+		foldPage(1) // the first node wakes up
+		check()
+		if n.rows("click_journal") != 0 {
+			t.Error("the journal is not empty")
+		}
+	})
+}
+
+func TestWritersAndFoldersThatRaceStayExact(t *testing.T) {
+	eachStore(t, func(t *testing.T, reader *node) {
+		const nodes, rounds = 3, 25
+		links := []uint64{1, 2, 3 * pageLinks, eager, eager - pageLinks}
+		var running sync.WaitGroup
+		for range nodes {
+			n := newNode(t, reader.db, 1<<20)
+			running.Go(func() {
+				for range rounds {
+					for _, link := range links {
+						n.Record(0, &Click{Link: link, At: noon})
+					}
+					err := n.Flush(t.Context())
+					before, _ := ReadTotals(t.Context(), n.db, links)
+					err = errors.Join(err, n.foldNow())
+					after, _ := ReadTotals(t.Context(), n.db, links)
+					if err != nil || after[eager].Clicks < before[eager].Clicks {
+						t.Errorf("%v, then %v: %v", before, after, err)
+					}
+				}
+			})
+		}
+		running.Wait()
+		for _, link := range links {
+			reader.want(link, Totals{Clicks: nodes * rounds})
+		}
+	})
+}
+
+func TestDistinctReferrersAreBounded(t *testing.T) {
+	eachStore(t, func(t *testing.T, n *node) {
+		const spam = 3 * gatheredValues
+		for i := range spam {
+			n.Record(0, &Click{Link: eager, At: noon, Referrer: fmt.Appendf(nil, "spam%d.example", i)})
+			n.Record(0, &Click{Link: eager, At: noon, Referrer: []byte("real.example")})
+		}
+		n.flush()
+		for range 2 {
+			got := n.stats(eager).Referrers
+			if len(got) != keptValues+1 || got[0] != (Count{"real.example", spam}) || got[keptValues] != (Count{other, spam - keptValues + 1}) {
+				t.Errorf("%d referrers, from %v to %v", len(got), got[0], got[len(got)-1])
+			}
+			n.must(n.foldNow())
+		}
+		var stored int
+		n.must(n.db.QueryRow(t.Context(), `SELECT SUM(LENGTH(summary)) FROM click_summaries`).Scan(&stored))
+		if stored > 30*keptValues {
+			t.Errorf("%d bytes are stored", stored)
+		}
+	})
+}
+
+func TestAFullBacklogGivesUpDetailBeforeTotals(t *testing.T) {
+	eachStore(t, func(t *testing.T, roomy *node) {
+		const limit = 2 << 20
+		n := newNode(t, roomy.db, limit)
+		const many = 200_000
+		for i := range many {
+			n.Record(0, &Click{Link: 1 + uint64(i%2), At: noon, Referrer: fmt.Appendf(nil, "r%d.example", i)})
+		}
+		if status := n.backlog.report(); n.backlog.bytes > limit/2 || status.withoutDetail == 0 || status.lost != 0 {
+			t.Fatalf("%d bytes, %+v", n.backlog.bytes, status)
+		}
+		var links []uint64
+		for link := uint64(3); link < 60_000; link++ {
+			n.Record(0, &Click{Link: link, At: noon})
+			links = append(links, link)
+		}
+		n.flush()
+		n.want(1, Totals{Clicks: many / 2})
+		var stored int64
+		totals, err := ReadTotals(t.Context(), n.db, links)
+		n.must(err)
+		for _, t := range totals {
+			stored += t.Clicks
+		}
+		if status := n.backlog.report(); status.lost == 0 || status.waiting != 0 || stored+status.lost != int64(len(links)) {
+			t.Errorf("of %d clicks %d are stored, and the status is %+v", len(links), stored, status)
+		}
+	})
+}
