@@ -143,7 +143,7 @@ func TestAFoldThatWasCutShortIsFinishedByAnotherNode(t *testing.T) {
 		click()
 		through, _, err := n.claim(t.Context(), time.Now())
 		n.must(err)
-		chunks, err := n.sortJournal(t.Context(), through)
+		chunks, _, err := n.sortJournal(t.Context(), through)
 		n.must(err)
 		foldPage := func(number int64) {
 			n.must(n.write(t.Context(), func(ctx context.Context, tx *store.Tx) error {

@@ -30,6 +30,7 @@ const (
 type Folder struct {
 	db       *store.DB
 	folds    prometheus.Counter
+	folded   prometheus.Counter
 	failures prometheus.Counter
 	behind   prometheus.Gauge
 }
@@ -40,6 +41,7 @@ func NewFolder(db *store.DB, metrics prometheus.Registerer) *Folder {
 	return &Folder{
 		db:       db,
 		folds:    with.NewCounter(prometheus.CounterOpts{Name: "weir_links_click_folds_total", Help: "Folds of the journal that this node finished."}),
+		folded:   with.NewCounter(prometheus.CounterOpts{Name: "weir_links_clicks_folded_total", Help: "Clicks in those folds."}),
 		failures: with.NewCounter(prometheus.CounterOpts{Name: "weir_links_click_fold_failures_total", Help: "Folds that failed and will be repeated."}),
 		behind:   with.NewGauge(prometheus.GaugeOpts{Name: "weir_links_click_journal_bytes", Help: "The journal's size when this node last looked."}),
 	}
@@ -70,7 +72,7 @@ func (f *Folder) fold(ctx context.Context, now time.Time) (more bool, err error)
 	if err != nil || through == 0 {
 		return false, err
 	}
-	chunks, err := f.sortJournal(ctx, through)
+	chunks, clicks, err := f.sortJournal(ctx, through)
 	if err != nil {
 		return false, err
 	}
@@ -104,6 +106,7 @@ func (f *Folder) fold(ctx context.Context, now time.Time) (more bool, err error)
 	})
 	if err == nil {
 		f.folds.Inc()
+		f.folded.Add(float64(clicks))
 	}
 	return more, err
 }
@@ -149,16 +152,17 @@ func (f *Folder) claim(ctx context.Context, now time.Time) (through int64, more 
 }
 
 // sortJournal returns the records of the entries up to through, by page.
-func (f *Folder) sortJournal(ctx context.Context, through int64) (map[int64][]byte, error) {
-	chunks := map[int64][]byte{}
-	err := eachBlob(ctx, f.db, `SELECT entry, records FROM click_journal WHERE entry <= ?`, []any{through}, func(_ int64, data []byte) {
+func (f *Folder) sortJournal(ctx context.Context, through int64) (chunks map[int64][]byte, clicks int64, err error) {
+	chunks = map[int64][]byte{}
+	err = eachBlob(ctx, f.db, `SELECT entry, records FROM click_journal WHERE entry <= ?`, []any{through}, func(_ int64, data []byte) {
 		for r := range records(data) {
 			number := pageOf(r.link())
 			chunks[number] = append(chunks[number], r...)
+			clicks += r.count()
 		}
 		runtime.Gosched()
 	})
-	return chunks, err
+	return chunks, clicks, err
 }
 
 // write runs one step of a fold under the lock that all folders share. It then

@@ -1,0 +1,43 @@
+package links
+
+import (
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/weirproject/weir/bench/harness"
+)
+
+// adminCalls times what a console asks for, after whatever clicks the earlier cases left.
+func (s *servers) adminCalls(b *harness.B) {
+	weir := s.weir()
+	for _, call := range []struct{ name, path, want string }{
+		{"read a link", "/" + code(0), target(0)},
+		{"list the first page", "", `"next"`},
+		{"list the last page", "?cursor=40", target(0)},
+		{"search a common word", "?search=webinar", "Webinar"},
+		{"search the oldest link's code", "?search=" + code(0), target(0)},
+		{"search part of a URL", "?search=articles/777%3F", target(777)},
+		{"search a word that no link has", "?search=zeppelin", `"links":[]`},
+		{"search three letters", "?search=" + code(0)[:3], `"code"`},
+		{"filter by an old tag", "?tag=campaign-0", `"campaign-0"`},
+		{"statistics of the busiest link, 30 days", "/" + code(0) + "/stats?tz=Asia/Kolkata", `"series"`},
+		{"statistics by hour, 48 hours", "/" + code(1) + "/stats?by=hour", `"series"`},
+	} {
+		var times []float64
+		for range 5 {
+			start := time.Now()
+			answer := weir.Call(http.MethodGet, "/api/links"+call.path, "")
+			times = append(times, harness.Millis(time.Since(start)))
+			if answer.Status != http.StatusOK || !strings.Contains(answer.Body, call.want) {
+				b.Fatalf("%s: %d %.300s", call.name, answer.Status, answer.Body)
+			}
+		}
+		harness.AtMost("ms to "+call.name, harness.Median(times), 100)
+	}
+	start := time.Now()
+	if rows := strings.Count(weir.Call(http.MethodGet, "/api/links:export", "").Body, "\n") - 1; rows < s.links {
+		b.Fatalf("%d links were exported", rows)
+	}
+	harness.Report("seconds to export every link", time.Since(start).Seconds())
+}
