@@ -104,7 +104,7 @@ func TestClicksThatCannotBeStoredAreReportedAtExit(t *testing.T) {
 	for range 3 {
 		n.wantVisit("/a", site+"/")
 	}
-	if code := n.Terminate(); code == 0 || !strings.Contains(n.Logs(), "3 clicks are lost") {
+	if code := n.Terminate(); code == 0 || !strings.Contains(n.Logs(), "before the exit\" clicks=3 ") {
 		t.Errorf("exit code %d after\n%s", code, n.Logs())
 	}
 }

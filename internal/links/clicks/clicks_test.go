@@ -47,7 +47,7 @@ func (n *node) flush() { n.t.Helper(); n.must(n.Flush(n.t.Context())) }
 
 // foldNow folds as if every other node had long been silent.
 func (n *node) foldNow() error {
-	_, err := n.fold(n.t.Context(), time.Now().Add(time.Duration(rand.N(1e6)+1)*time.Hour))
+	_, err := n.fold(n.t.Context(), time.Now().Add(time.Duration(rand.IntN(1e6)+1)*time.Hour))
 	return err
 }
 

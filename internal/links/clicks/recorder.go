@@ -84,11 +84,11 @@ func (r *Recorder) Run(ctx context.Context) {
 // Close stores what is left, trying until ctx ends. Its error says how many
 // clicks are lost. Run has returned by then.
 func (r *Recorder) Close(ctx context.Context) error {
-	if deadline, ok := ctx.Deadline(); ok { // give up while the caller still listens
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, deadline.Add(-time.Until(deadline)/5))
-		defer cancel()
-	}
+	// Said early, since a process that is forced to exit does not wait for the error.
+	defer time.AfterFunc(flushInterval, func() {
+		status := r.backlog.report()
+		slog.Error("clicks will be lost unless the database answers before the exit", "clicks", status.waiting, "lost_already", status.lost)
+	}).Stop()
 	for {
 		err := r.Flush(ctx)
 		if err == nil {

@@ -1,13 +1,14 @@
 package redirect
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
 	"net"
 	"runtime/debug"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -34,11 +35,15 @@ type Server struct {
 	agents   *visitor.Agents
 	outcomes [guard.NumOutcomes]prometheus.Counter
 	seconds  prometheus.Histogram
+
+	closing atomic.Bool
+	mu      sync.Mutex
+	parked  map[*conn]struct{}
 }
 
 // NewServer returns a server that has yet to [Server.Serve].
 func NewServer(listener *listen.Listener, o Options) *Server {
-	s := &Server{Options: o, listener: listener, agents: visitor.NewAgents()}
+	s := &Server{Options: o, listener: listener, agents: visitor.NewAgents(), parked: map[*conn]struct{}{}}
 	with := promauto.With(o.Metrics)
 	outcomes := with.NewCounterVec(prometheus.CounterOpts{Name: "weir_links_requests_total", Help: "Requests to the links listener."}, []string{"outcome"})
 	for outcome := range s.outcomes {
@@ -47,38 +52,20 @@ func NewServer(listener *listen.Listener, o Options) *Server {
 	s.seconds = with.NewHistogram(prometheus.HistogramOpts{
 		Name: "weir_links_request_seconds", Help: "Time to answer, for a sample of requests.", Buckets: prometheus.ExponentialBuckets(25e-6, 4, 10),
 	})
-	timeouts := listener.Config.Timeouts
 	s.http = fasthttp.Server{
 		Handler:                      s.handle,
 		ErrorHandler:                 s.handleMalformed,
 		Logger:                       slog.NewLogLogger(slog.Default().Handler(), slog.LevelDebug), // any client can cause a line
-		ReadTimeout:                  timeouts.Header,                                              // a request is its headers
-		WriteTimeout:                 timeouts.Write,
-		IdleTimeout:                  timeouts.Idle,
 		ReadBufferSize:               listen.MaxHeaderBytes,
 		MaxRequestBodySize:           maxBodyBytes,
 		Concurrency:                  1 << 30, // the listener has the cap
 		ReduceMemoryUsage:            true,
-		CloseOnShutdown:              true,
 		NoDefaultServerHeader:        true,
 		NoDefaultContentType:         true,
 		DisablePreParseMultipartForm: true,
 		SecureErrorLogMessage:        true,
 	}
 	return s
-}
-
-// Serve answers requests until Shutdown, and then returns nil.
-func (s *Server) Serve() error { return s.http.Serve(s.listener) }
-
-// Shutdown closes the listener and waits for the requests in flight.
-func (s *Server) Shutdown(ctx context.Context) error {
-	err := s.http.ShutdownWithContext(ctx)
-	s.listener.Close() // in case Serve has yet to begin
-	if err != nil && ctx.Err() != nil {
-		return fmt.Errorf("cut %d connections", s.listener.Connections())
-	}
-	return nil
 }
 
 func (s *Server) handle(ctx *fasthttp.RequestCtx) {
@@ -89,6 +76,9 @@ func (s *Server) handle(ctx *fasthttp.RequestCtx) {
 		}
 	}()
 	s.outcomes[s.answer(ctx)].Inc()
+	if s.closing.Load() {
+		ctx.SetConnectionClose()
+	}
 	if rand.N(timedEvery) == 0 {
 		s.seconds.Observe(time.Since(ctx.Time()).Seconds())
 	}
