@@ -17,7 +17,7 @@ func (s *servers) adminCalls(b *harness.B) {
 		{"list the last page", "?cursor=40", target(0)},
 		{"search a common word", "?search=webinar", "Webinar"},
 		{"search the oldest link's code", "?search=" + code(0), target(0)},
-		{"search part of a URL", "?search=articles/777%3F", target(777)},
+		{"search part of a URL", "?search=articles/777%3Futm", target(777)},
 		{"search a word that no link has", "?search=zeppelin", `"links":[]`},
 		{"search three letters", "?search=" + code(0)[:3], `"code"`},
 		{"filter by an old tag", "?tag=campaign-0", `"campaign-0"`},

@@ -29,4 +29,5 @@ func run(b *harness.B) {
 	b.Case("creates", s.creates)
 	b.Case("idle connections", idleConnections)
 	b.Case("cache tiers", cacheTiers)
+	b.Case("seven nodes", sevenNodes)
 }

@@ -19,7 +19,7 @@ const (
 )
 
 func describeExport(op huma.Operation) huma.Operation {
-	op.Responses = map[string]*huma.Response{"200": {Description: "The links, the oldest first", Content: map[string]*huma.MediaType{csvType: {}}}}
+	op.Responses = map[string]*huma.Response{"200": {Description: "The links, in the order they were stored", Content: map[string]*huma.MediaType{csvType: {}}}}
 	return op
 }
 

@@ -1,10 +1,15 @@
 package links_test
 
 import (
+	"bufio"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/pem"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"regexp"
 	"strings"
 	"sync"
@@ -197,6 +202,67 @@ func TestOnlyATrustedProxyIsBelieved(t *testing.T) {
 			t.Errorf("with proxies %s: blocked %t, located %t", proxies, blocked, located)
 		}
 	}
+}
+
+func TestAConnectionServesRequestsHoweverTheyArrive(t *testing.T) {
+	t.Parallel()
+	n := start(t, "", "")
+	long := site + "/" + strings.Repeat("a", 8000)
+	n.add("a", site+"/", "")
+	n.add("long", long, "")
+	conn := connect(t, 1, n).conns[0]
+	get := func(code, more string) string { return "GET /" + code + " HTTP/1.1\r\nHost: s\r\n" + more + "\r\n" }
+	exchange := func(sent string, answers int, want string) {
+		t.Helper()
+		go func() { _, _ = io.WriteString(conn, sent) }()
+		for range answers {
+			answer, err := http.ReadResponse(conn.answers, nil)
+			if err != nil || answer.Header.Get("Location") != want {
+				t.Fatalf("after %.60q: %v, %v", sent, answer, err)
+			}
+		}
+	}
+	for range 3 {
+		exchange(get("a", ""), 1, site+"/")
+		exchange(get("long", ""), 1, long)
+		exchange(get("a", "Cookie: "+long+"\r\n"), 1, site+"/")
+		exchange(get("a", "")+"GET /", 1, site+"/")
+		exchange(get("a", "")[len("GET /"):], 1, site+"/")
+		exchange(strings.Repeat(get("a", ""), 5000), 5000, site+"/")
+	}
+	exchange(get("a", "Connection: close\r\n"), 1, site+"/")
+	if rest, err := io.ReadAll(conn.answers); err != nil || len(rest) > 0 {
+		t.Errorf("then %q, %v", rest, err)
+	}
+}
+
+func TestRedirectsOverTLS(t *testing.T) {
+	t.Parallel()
+	donor := httptest.NewTLSServer(nil) // for its certificate, and a client that trusts it
+	defer donor.Close()
+	pair := donor.TLS.Certificates[0]
+	key, err := x509.MarshalPKCS8PrivateKey(pair.PrivateKey)
+	if err != nil {
+		t.Fatal(err)
+	}
+	n := node{testbed.StartWeir(t, testbed.WeirOptions{Config: "links: {tls: {cert: cert.pem, key: key.pem}}", Files: map[string]string{
+		"cert.pem": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[0]})),
+		"key.pem":  string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})),
+	}}), t}
+	n.add("a", site+"/", "")
+	secure, err := tls.Dial("tcp", n.Links, donor.Client().Transport.(*http.Transport).TLSClientConfig)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer secure.Close()
+	conn := connection{secure, bufio.NewReader(secure)}
+	for i := range 3 {
+		if status := conn.send(http.MethodGet, "/a", chrome); status != http.StatusFound {
+			t.Errorf("request %d: status %d", i, status)
+		}
+	}
+	n.visit("/a") // in the clear
+	testbed.Eventually(t, "a failed handshake", func() bool { return n.Metric("weir_listener_tls_failures_total") == 1 })
 }
 
 func TestSlowAndIdleClientsAreCut(t *testing.T) {

@@ -136,7 +136,8 @@ func (c *Catalog) insert(ctx context.Context, tx *store.Tx, lastID uint64, links
 			l.CreatedAt = now
 		}
 	}
-	err := tx.InsertRows(ctx, `INSERT INTO links (`+columns+`)`, "", len(links), func(i int, args []any) []any {
+	// OR FAIL spares SQLite a copy of each page for undoing one statement.
+	err := tx.InsertRows(ctx, tx.Dialect.Pick(`INSERT OR FAIL`, `INSERT`)+` INTO links (`+columns+`)`, "", len(links), func(i int, args []any) []any {
 		return appendColumns(args, links[i])
 	})
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"hash/maphash"
 	"io"
 	"slices"
+	"strings"
 
 	"github.com/weirproject/weir/internal/links/catalog"
 	"github.com/weirproject/weir/internal/links/link"
@@ -18,6 +19,8 @@ import (
 const (
 	// linksPerWrite and bytesPerWrite keep a transaction short.
 	linksPerWrite, bytesPerWrite = 2048, 2 << 20
+	// So many are gathered and sorted before any is written.
+	gatheredLinks, gatheredBytes = 32 * linksPerWrite, 8 * bytesPerWrite
 
 	maxErrors       = 1000
 	maxUnknownHosts = 100
@@ -41,14 +44,19 @@ type Importer struct {
 	Domains link.Domains
 	DryRun  bool
 
-	report  Report
-	domains map[string]*link.Domain // by a host as the file spells it
-	links   []*link.Link
-	lines   []int
-	bytes   int
+	report   Report
+	domains  map[string]*link.Domain // by a host as the file spells it
+	gathered []numbered
+	bytes    int
 	// pretended holds the hash of each key that a dry run would have stored, and of its target.
 	pretended map[uint64]uint64
 	seed      maphash.Seed
+}
+
+// numbered is a link with its place in the file and among those gathered.
+type numbered struct {
+	*link.Link
+	line, order int
 }
 
 // Run reads file to its end. After an error the report covers what was stored.
@@ -69,7 +77,7 @@ func (im *Importer) Run(ctx context.Context, file *linkcsv.Reader) (*Report, err
 		case err != nil:
 			return &im.report, err
 		}
-		if im.add(&row); len(im.links) >= linksPerWrite || im.bytes >= bytesPerWrite {
+		if im.add(&row); len(im.gathered) >= gatheredLinks || im.bytes >= gatheredBytes {
 			if err := im.write(ctx); err != nil {
 				return &im.report, err
 			}
@@ -83,12 +91,12 @@ func (im *Importer) add(row *linkcsv.Row) {
 		im.report.Skipped += len(row.Names)
 		return
 	}
-	first := len(im.links)
+	first := len(im.gathered)
 	for _, name := range row.Names {
 		l := new(row.Link)
 		l.Key = link.Key{Domain: im.domain(name.Host).Name, Code: name.Code}
-		if !slices.ContainsFunc(im.links[first:], func(earlier *link.Link) bool { return earlier.Key == l.Key }) {
-			im.links, im.lines = append(im.links, l), append(im.lines, row.Line)
+		if !slices.ContainsFunc(im.gathered[first:], func(earlier numbered) bool { return earlier.Key == l.Key }) {
+			im.gathered = append(im.gathered, numbered{l, row.Line, len(im.gathered)})
 			im.bytes += len(l.URL) + len(l.Title)
 			row.Link.Clicks, row.Link.BotClicks = 0, 0
 		}
@@ -108,29 +116,50 @@ func (im *Importer) domain(host string) *link.Domain {
 	return cmp.Or(domain, im.Domains.Default())
 }
 
+// write stores the gathered links. Each transaction takes neighbouring codes,
+// and so rewrites a small part of their index instead of all of it.
 func (im *Importer) write(ctx context.Context) error {
-	if len(im.links) == 0 {
-		return nil
+	slices.SortFunc(im.gathered, func(a, b numbered) int {
+		return cmp.Or(strings.Compare(a.Code, b.Code), cmp.Compare(a.order, b.order))
+	})
+	for rest := im.gathered; len(rest) > 0; {
+		count := 0
+		for size := 0; count < min(len(rest), linksPerWrite) && size < bytesPerWrite; count++ {
+			size += len(rest[count].URL) + len(rest[count].Title)
+		}
+		if err := im.writeBatch(ctx, rest[:count]); err != nil {
+			return err
+		}
+		rest = rest[count:]
+	}
+	im.gathered, im.bytes = im.gathered[:0], 0
+	return nil
+}
+
+func (im *Importer) writeBatch(ctx context.Context, batch []numbered) error {
+	slices.SortFunc(batch, func(a, b numbered) int { return cmp.Compare(a.order, b.order) })
+	links := make([]*link.Link, len(batch))
+	for i, l := range batch {
+		links[i] = l.Link
 	}
 	add := im.Catalog.Add
 	if im.DryRun {
 		add = im.pretend
 	}
-	holders, err := add(ctx, im.links)
+	holders, err := add(ctx, links)
 	if err != nil {
 		return err
 	}
-	for i, l := range im.links {
+	for i, l := range batch {
 		switch holder := holders[i]; {
-		case holder == l:
+		case holder == l.Link:
 			im.report.Imported++
 		case holder.URL == l.URL:
 			im.report.Skipped++
 		default:
-			im.fail(linkcsv.RowError{Line: im.lines[i], Reason: fmt.Sprintf("the code %q is taken by a link with another target", l.Code)})
+			im.fail(linkcsv.RowError{Line: l.line, Reason: fmt.Sprintf("the code %q is taken by a link with another target", l.Code)})
 		}
 	}
-	im.links, im.lines, im.bytes = im.links[:0], im.lines[:0], 0
 	return nil
 }
 

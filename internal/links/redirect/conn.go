@@ -4,6 +4,7 @@ import (
 	"errors"
 	"io"
 	"net"
+	"net/netip"
 	"os"
 	"sync"
 	"syscall"
@@ -20,24 +21,25 @@ type readAhead [4 << 10]byte
 var readAheads = sync.Pool{New: func() any { return new(readAhead) }}
 
 // conn is a client's connection as fasthttp sees it. It owns the timeouts, and
-// spares a request the system call and the three timer changes that fasthttp
+// spares a request the two reads and the three timer changes that fasthttp
 // would add. When the client goes quiet it reads as ended, so that fasthttp
 // lets go of it and it can be parked.
 type conn struct {
 	net.Conn
-	timeouts *listen.Timeouts
-	raw      syscall.RawConn // nil under TLS
-	// The callbacks for raw, made once since each would be an allocation.
-	receiveFunc, sendFunc func(fd uintptr) bool
+	timeouts    *listen.Timeouts
+	raw         syscall.RawConn       // nil under TLS
+	receiveFunc func(fd uintptr) bool // made once, since it is an allocation
+	peer        netip.Addr
 
-	buffer *readAhead // held only while unread is not empty
+	buffer *readAhead // held only while it has bytes unread or unsent
 	unread []byte
 	unsent []byte
 	first  [1]byte // stands in for buffer under TLS
 
-	phase   phase
-	lingers bool      // false for the first request: most visitors make only one
-	armedAt time.Time // when the deadlines were set for lingering; zero if they are not
+	phase     phase
+	lingers   bool      // false for the first request: most visitors make only one
+	pipelines bool      // the client has sent a request before it had the last answer
+	armedAt   time.Time // when the deadlines were set for lingering; zero if they are not
 }
 
 type phase uint8
@@ -53,7 +55,10 @@ func newConn(socket net.Conn, timeouts *listen.Timeouts) *conn {
 	c := &conn{Conn: socket, timeouts: timeouts}
 	if plain, ok := socket.(syscall.Conn); ok {
 		c.raw, _ = plain.SyscallConn() // without it, Read and Write serve
-		c.receiveFunc, c.sendFunc = c.receive, c.send
+		c.receiveFunc = c.receive
+	}
+	if peer, ok := socket.RemoteAddr().(*net.TCPAddr); ok {
+		c.peer = peer.AddrPort().Addr()
 	}
 	return c
 }
@@ -66,6 +71,11 @@ func (c *conn) await() (err error) {
 		c.unread = c.first[:n]
 	} else {
 		err = c.raw.Read(c.receiveFunc)
+		if len(c.unsent) > 0 { // the socket was full, or the deadline had passed
+			if err = c.flush(); err == nil {
+				err = c.raw.Read(c.receiveFunc)
+			}
+		}
 	}
 	if len(c.unread) > 0 {
 		c.phase = begun
@@ -77,8 +87,21 @@ func (c *conn) await() (err error) {
 	return err
 }
 
-// receive reports false if nothing has arrived. At the end it leaves unread empty.
+// receive reports false to wait for the socket. At the end it leaves unread empty.
+//
+// It sends the last answer from here because the wait has begun by now, so the
+// next request cannot be missed and there is no need to try a read first. At
+// worst, a client's first pipelined request is seen only when linger ends.
 func (c *conn) receive(fd uintptr) bool {
+	if len(c.unsent) > 0 {
+		n, _ := sendNow(fd, c.unsent) // flush meets the error again
+		if c.unsent = c.unsent[max(n, 0):]; len(c.unsent) > 0 {
+			return true
+		}
+		if c.release(); !c.pipelines {
+			return false
+		}
+	}
 	buffer := readAheads.Get().(*readAhead)
 	n, err := receiveNow(fd, buffer[:])
 	if err != nil || n == 0 {
@@ -108,13 +131,16 @@ func (c *conn) Read(p []byte) (int, error) {
 	}
 	n := copy(p, c.unread)
 	if c.unread = c.unread[n:]; len(c.unread) == 0 && c.buffer != nil {
-		readAheads.Put(c.buffer)
-		c.buffer, c.unread = nil, nil
+		c.release()
 	}
 	return n, nil
 }
 
 func (c *conn) readRest(p []byte) (int, error) {
+	if err := c.flush(); err != nil {
+		return 0, err
+	}
+	c.pipelines = true // or has long requests: either way, bytes may be waiting
 	if c.phase != slow {
 		c.phase = slow
 		c.waitUpTo(c.timeouts.Header)
@@ -136,25 +162,31 @@ func (c *conn) Write(p []byte) (int, error) {
 		_ = c.SetReadDeadline(c.armedAt.Add(linger))
 		_ = c.SetWriteDeadline(c.armedAt.Add(c.timeouts.Write + slack))
 	}
-	rest := p
-	if c.raw != nil {
-		c.unsent = p
-		_ = c.raw.Write(c.sendFunc) // whatever stopped it stops the write below
-		if rest, c.unsent = c.unsent, nil; len(rest) == 0 {
-			return len(p), nil
-		}
+	c.pipelines = c.pipelines || len(c.unread) > 0
+	if c.raw != nil && c.lingers && c.buffer == nil && len(p) <= len(readAhead{}) {
+		c.buffer = readAheads.Get().(*readAhead)
+		c.unsent = c.buffer[:copy(c.buffer[:], p)] // receive sends it
+		return len(p), nil
 	}
-	n, err := c.Conn.Write(rest)
-	return len(p) - len(rest) + n, err
+	if err := c.flush(); err != nil {
+		return 0, err
+	}
+	return c.Conn.Write(p)
 }
 
-// send makes one attempt, which is nearly always enough.
-func (c *conn) send(fd uintptr) bool {
-	if n, err := sendNow(fd, c.unsent); err == nil {
-		c.unsent = c.unsent[n:]
+// flush sends what Write has held back.
+func (c *conn) flush() (err error) {
+	if len(c.unsent) > 0 {
+		_, err = c.Conn.Write(c.unsent)
+		c.release()
 	}
-	return true
+	return err
+}
+
+func (c *conn) release() {
+	readAheads.Put(c.buffer)
+	c.buffer, c.unread, c.unsent = nil, nil, nil
 }
 
 // Close is fasthttp letting go. The server closes the socket, or parks it.
-func (*conn) Close() error { return nil }
+func (c *conn) Close() error { return c.flush() }

@@ -4,7 +4,6 @@ package redirect
 import (
 	"bytes"
 	"context"
-	"net"
 	"net/netip"
 	"net/url"
 	"strings"
@@ -138,9 +137,7 @@ func (s *Server) takeClick(ctx *fasthttp.RequestCtx, key string, click *clicks.C
 
 // client returns the visitor's address, and whether a trusted proxy sent the request.
 func (s *Server) client(ctx *fasthttp.RequestCtx) (client netip.Addr, proxied bool) {
-	if peer, ok := ctx.RemoteAddr().(*net.TCPAddr); ok {
-		client = peer.AddrPort().Addr()
-	}
+	client = ctx.Conn().(*conn).peer
 	var forwardedFor []byte
 	if proxied = s.Proxies.Trusts(client); proxied {
 		if lines := ctx.Request.Header.PeekAll("X-Forwarded-For"); len(lines) == 1 {
