@@ -21,8 +21,8 @@ const (
 
 func run(b *harness.B) {
 	b.Case("throughput", throughput)
-	b.Case("all cores", allCores)
-	b.Case("dead source", deadSource)
+	b.Case("dead source, one core", func(b *harness.B) { deadSource(b, harness.ServerCore) })
+	b.Case("dead source, all cores", func(b *harness.B) { deadSource(b, harness.AllCores) })
 	b.Case("long history", longHistory)
 	b.Case("large bodies", largeBodies)
 	b.Case("mariadb", onMariaDB)
@@ -60,22 +60,17 @@ func throughput(b *harness.B) {
 	results.Ratio(harness.CPU, "weir", "table", 0)
 }
 
-// allCores leaves Weir unpinned, so it shares the other cores with the load.
-func allCores(b *harness.B) {
+// deadSource on AllCores has Weir share the other cores with the load.
+func deadSource(b *harness.B, cores harness.Cores) {
 	app := startTarget(b)
-	results := b.Compare(weirContender("weir", startWeir(b, app, "", "", harness.AllCores.Launcher()...), app, smallBody))
-	harness.AtLeast("deliveries a second", results.Median("weir", harness.Rate), 5000)
-}
-
-func deadSource(b *harness.B) {
-	app := startTarget(b)
-	empty, burdened := startWeir(b, app, "", ""), startWeir(b, app, "", "")
+	empty, burdened := startWeir(b, app, "", "", cores.Launcher()...), startWeir(b, app, "", "", cores.Launcher()...)
 	rows := b.Scaled(1_000_000)
 	seedWaiting(b, burdened, rows)
 	results := b.Compare(weirContender("empty", empty, app, smallBody), weirContender("backlog", burdened, app, smallBody))
 	if depth := burdened.Metric("weir_outbox_depth", `source="dead"`); depth != float64(rows) {
 		b.Fatalf("%v are waiting for the dead source", depth)
 	}
+	harness.AtLeast("deliveries a second", results.Median("empty", harness.Rate), 5000)
 	harness.AtLeast("deliveries a second beside the backlog", results.Median("backlog", harness.Rate), 5000)
 	results.Ratio(harness.Rate, "backlog", "empty", 0)
 	harness.Report("MiB resident beside the backlog", float64(b.PeakRSS(burdened.PID))/(1<<20))
