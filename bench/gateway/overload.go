@@ -36,22 +36,23 @@ func serveSlowBackend(args []string) error {
 // serves 50 at a time, and samples Weir's memory as that goes on.
 func overloadMemory(b *harness.B) {
 	weir := startWeir(b, slowConfig, b.StartPeer(harness.LoadCores, "slow").Addr)
-	rows := [][]string{{"load", "offered, times capacity", "complete answers/s", "RSS MiB"}}
+	rows := [][]string{{"load", "offered, times capacity", "complete answers/s", "504s so far", "RSS MiB"}}
 	var overloaded []float64
 	for step, clients := range []int{50, 500, 500, 500, 500} {
 		complete := weir.Metric("weir_gateway_requests_total", `outcome="ok"`)
 		result := b.RunLoad(harness.Load{
 			URL: "http://" + weir.Gateway + "/", Connections: clients,
-			Check: `status == 200 and #body > 3900 or status == 503 and headers["Retry-After"] ~= nil`,
+			Check: `status == 200 and #body > 3900 or status == 503 and headers["Retry-After"] ~= nil or status == 504`,
 		})
 		if result.Wrong > 0 || result.SocketErrors > 0 {
 			b.Fatalf("%d wrong answers, %d socket errors", result.Wrong, result.SocketErrors)
 		}
 		complete = weir.Metric("weir_gateway_requests_total", `outcome="ok"`) - complete
+		late := weir.Metric("weir_gateway_requests_total", `outcome="budget_exhausted"`) + weir.Metric("weir_gateway_requests_total", `outcome="timeout"`)
 		seconds, mebibytes := result.Elapsed.Seconds(), float64(b.RSS(weir.PID))/(1<<20)
 		rows = append(rows, []string{
 			fmt.Sprintf("%d clients", clients), harness.Figure(float64(result.Requests) / seconds / slowCapacity),
-			harness.Figure(complete / seconds), harness.Figure(mebibytes),
+			harness.Figure(complete / seconds), harness.Figure(late), harness.Figure(mebibytes),
 		})
 		if step > 0 {
 			overloaded = append(overloaded, mebibytes)

@@ -65,6 +65,9 @@ func (e exchange) load(addr string) harness.Load {
 	if e.holding != "" {
 		load.Script, load.Check = "want = [==["+e.holding+"]==]", "status == 200 and body:find(want, 1, true) ~= nil"
 	}
+	if len(e.want) > 2<<20 { // the textbook handler would time out with more
+		load.Connections = 2
+	}
 	if e.token != "" {
 		load.Headers = []string{"Authorization: Bearer " + e.token}
 	}
