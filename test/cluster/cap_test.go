@@ -1,7 +1,6 @@
 package cluster_test
 
 import (
-	"context"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -96,8 +95,10 @@ func (d *capDrill) addNode() *capNode {
 	d.started++
 	node := &capNode{path: "/" + strconv.Itoa(d.started), toRedis: testbed.StartProxy(d.t, d.redis.Addr)}
 	node.Weir = testbed.StartWeir(d.t, nodeOf(d.database, node.toRedis.Addr, d.config, "gateway"))
-	node.stopLoad = keepCalling(d.t, clusterCap+5, backendTime/2, func(ctx context.Context) {
-		send(ctx, http.MethodGet, "http://"+node.Gateway+node.path, "")
+	node.stopLoad = keepCalling(d.t, clusterCap+5, backendTime/2, func() {
+		// Clients wait for their answers: a call that is abandoned frees its slot
+		// a moment before the backend can notice.
+		get(node.Gateway, node.path)
 	})
 	d.nodes = append(d.nodes, node)
 	return node
@@ -181,6 +182,7 @@ func TestAClusterCapHoldsThroughScalingRolloutAndFaults(t *testing.T) {
 	d.backend.excuse(paused.path)
 	killed.Kill()
 	paused.Signal(syscall.SIGSTOP)
+	defer paused.Signal(syscall.SIGCONT)
 	cutOff.toRedis.BlackHole()
 	d.forget(killed)
 	testbed.Eventually(t, "the silent nodes' slots to go to the others", func() bool { return shared(d.nodes[2:]) })

@@ -1,7 +1,6 @@
 package cluster_test
 
 import (
-	"context"
 	"fmt"
 	"net"
 	"net/http"
@@ -45,7 +44,7 @@ func TestWithMySQLAndRedisBlackHoledCallsEndAndGoroutinesStayFlat(t *testing.T) 
 	var stops []func()
 	for name, call := range calls {
 		var complained atomic.Bool
-		stops = append(stops, keepCalling(t, 2, 100*time.Millisecond, func(context.Context) {
+		stops = append(stops, keepCalling(t, 2, 100*time.Millisecond, func() {
 			start := time.Now()
 			answer, right := call()
 			// A call may wait for a slot or a group commit, and then for its own turn.

@@ -1,7 +1,6 @@
 package cluster_test
 
 import (
-	"context"
 	"fmt"
 	"net"
 	"net/http"
@@ -10,6 +9,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -51,8 +51,27 @@ func (b balancer) allUp() bool {
 	return answer.Status == http.StatusOK && !strings.Contains(answer.Body, ",DOWN")
 }
 
-// follow subscribes through the SDK, and returns the count of messages that came in order.
-func follow(t *testing.T, addr, token, channel string) *atomic.Int64 {
+// follower is a subscriber that uses the SDK.
+type follower struct {
+	received atomic.Int64 // messages that came in order; -1 after a gap or a repeat
+
+	mu     sync.Mutex
+	events []string
+}
+
+func (f *follower) note(format string, args ...any) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.events = append(f.events, fmt.Sprintf("at %d ", f.received.Load())+fmt.Sprintf(format, args...))
+}
+
+func (f *follower) history() string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return strings.Join(f.events, "; ")
+}
+
+func follow(t *testing.T, addr, token, channel string) *follower {
 	sdk := centrifuge.NewJsonClient("ws://"+addr+"/connection/websocket", centrifuge.Config{
 		Token: token, ReadTimeout: testbed.Patience, WriteTimeout: testbed.Patience, HandshakeTimeout: testbed.Patience, MaxReconnectDelay: time.Second,
 	})
@@ -62,12 +81,20 @@ func follow(t *testing.T, addr, token, channel string) *atomic.Int64 {
 		t.Fatal(err)
 	}
 	var subscribed atomic.Bool
-	received := new(atomic.Int64)
-	subscription.OnSubscribed(func(centrifuge.SubscribedEvent) { subscribed.Store(true) })
+	f := new(follower)
+	sdk.OnConnecting(func(e centrifuge.ConnectingEvent) { f.note("connecting: %d", e.Code) })
+	sdk.OnConnected(func(centrifuge.ConnectedEvent) { f.note("connected") })
+	sdk.OnDisconnected(func(e centrifuge.DisconnectedEvent) { f.note("disconnected: %d", e.Code) })
+	sdk.OnError(func(e centrifuge.ErrorEvent) { f.note("%v", e.Error) })
+	subscription.OnError(func(e centrifuge.SubscriptionErrorEvent) { f.note("%v", e.Error) })
+	subscription.OnSubscribed(func(e centrifuge.SubscribedEvent) {
+		f.note("subscribed, recovered: %v", e.Recovered)
+		subscribed.Store(true)
+	})
 	subscription.OnPublication(func(e centrifuge.PublicationEvent) {
-		// A gap or a repeat stops the count for good.
-		if n, _ := strconv.ParseInt(string(e.Data), 10, 64); !received.CompareAndSwap(n-1, n) {
-			received.Store(-1)
+		if n, _ := strconv.ParseInt(string(e.Data), 10, 64); !f.received.CompareAndSwap(n-1, n) && f.received.Load() >= 0 {
+			f.note("got %d", n)
+			f.received.Store(-1)
 		}
 	})
 	if err := sdk.Connect(); err != nil {
@@ -77,21 +104,24 @@ func follow(t *testing.T, addr, token, channel string) *atomic.Int64 {
 		t.Fatal(err)
 	}
 	testbed.Eventually(t, "a subscription", subscribed.Load)
-	return received
+	return f
 }
 
 func TestARollingRestartLosesNothing(t *testing.T) {
 	t.Parallel()
-	config := page(t, ", cluster_max_in_flight: 100, max_wait: 2s") + "shutdown: {delay: 2s}\npush: {namespaces: {default: {subscribe: authenticated}}}"
+	config := page(t, ", cluster_max_in_flight: 100") + "shutdown: {delay: 2s}\npush: {namespaces: {default: {subscribe: authenticated}}}"
 	nodes := startNodes(t, 3, nodeOf(testbed.MySQLDatabase(t), testbed.StartRedis(t).Addr, config))
 	addLink(nodes[0], "sale")
 	for _, node := range nodes {
 		testbed.Eventually(t, "a lease", func() bool { return get(node.Gateway, "/page").Status == http.StatusOK })
 	}
-	front, token := startBalancer(t, nodes), nodes[0].CLI("token", "42")
-	var followers []*atomic.Int64
-	for range testbed.Size(6, 90) {
-		followers = append(followers, follow(t, front.push, token, "chat"))
+	front := startBalancer(t, nodes)
+	var followers []*follower
+	for user := range testbed.Size(2, 30) {
+		token := nodes[0].CLI("token", strconv.Itoa(user))
+		for range 3 {
+			followers = append(followers, follow(t, front.push, token, "chat"))
+		}
 	}
 
 	var clicks, pages, published, failures atomic.Int64
@@ -104,15 +134,15 @@ func TestARollingRestartLosesNothing(t *testing.T) {
 	}
 	clients, rest := testbed.Size(2, 10), testbed.Size(40*time.Millisecond, 10*time.Millisecond)
 	stops := []func(){
-		keepCalling(t, clients, rest, func(context.Context) {
+		keepCalling(t, clients, rest, func() {
 			answer := get(front.links, "/sale")
 			count(&clicks, answer, answer.Status == http.StatusFound)
 		}),
-		keepCalling(t, clients, rest, func(context.Context) {
+		keepCalling(t, clients, rest, func() {
 			answer := get(front.gateway, "/page")
 			count(&pages, answer, answer.Status == http.StatusOK)
 		}),
-		keepCalling(t, 1, rest, func(context.Context) {
+		keepCalling(t, 1, rest, func() {
 			answer, ok := publish(front.admin, "chat", int(published.Load())+1)
 			count(&published, answer, ok)
 		}),
@@ -131,10 +161,11 @@ func TestARollingRestartLosesNothing(t *testing.T) {
 	}
 
 	t.Logf("%d redirects, %d pages, %d messages to %d subscribers, %d failures", clicks.Load(), pages.Load(), published.Load(), len(followers), failures.Load())
-	for i, received := range followers {
-		testbed.Eventually(t, "every message to arrive", func() bool { return received.Load() < 0 || received.Load() >= published.Load() })
-		if received.Load() != published.Load() {
-			t.Errorf("subscriber %d saw a gap or a repeat", i)
+	giveUp := time.Now().Add(20 * time.Second)
+	for i, f := range followers {
+		testbed.Eventually(t, "every message to arrive", func() bool { return f.received.Load() == published.Load() || time.Now().After(giveUp) })
+		if got := f.received.Load(); got != published.Load() {
+			t.Errorf("subscriber %d has %d messages: %s", i, got, f.history())
 		}
 	}
 	// A node that stops stores its last clicks, so the count that follows is final.

@@ -31,8 +31,8 @@ var client = &http.Client{
 }
 
 // send returns status 0 where nothing answers. header holds name, value pairs.
-func send(ctx context.Context, method, url, body string, header ...string) testbed.Answer {
-	request, err := http.NewRequestWithContext(ctx, method, url, strings.NewReader(body))
+func send(method, url, body string, header ...string) testbed.Answer {
+	request, err := http.NewRequest(method, url, strings.NewReader(body))
 	if err != nil {
 		return testbed.Answer{Body: err.Error()}
 	}
@@ -53,12 +53,12 @@ func send(ctx context.Context, method, url, body string, header ...string) testb
 }
 
 func get(addr, path string, header ...string) testbed.Answer {
-	return send(context.Background(), http.MethodGet, "http://"+addr+path, "", header...)
+	return send(http.MethodGet, "http://"+addr+path, "", header...)
 }
 
 // publish reports whether a durable message was acknowledged.
 func publish(admin, channel string, n int) (testbed.Answer, bool) {
-	answer := send(context.Background(), http.MethodPost, "http://"+admin+"/api/publish", fmt.Sprintf(`{"channel":%q,"data":%d}`, channel, n),
+	answer := send(http.MethodPost, "http://"+admin+"/api/publish", fmt.Sprintf(`{"channel":%q,"data":%d}`, channel, n),
 		"X-API-Key", secret, "Content-Type", "application/json")
 	return answer, answer.Status == http.StatusOK && !strings.Contains(answer.Body, `"error"`)
 }
@@ -101,7 +101,7 @@ func startNodes(t *testing.T, n int, options testbed.WeirOptions) []*testbed.Wei
 
 // keepCalling has each of so many clients make a call, rest, and make the next,
 // until stop is called or the test ends. stop waits for the calls under way.
-func keepCalling(t *testing.T, clients int, rest time.Duration, call func(context.Context)) (stop func()) {
+func keepCalling(t *testing.T, clients int, rest time.Duration, call func()) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
 	for range clients {
@@ -109,7 +109,7 @@ func keepCalling(t *testing.T, clients int, rest time.Duration, call func(contex
 			pace := time.NewTicker(rest)
 			defer pace.Stop()
 			for ; ctx.Err() == nil; <-pace.C {
-				call(ctx)
+				call()
 			}
 		})
 	}
