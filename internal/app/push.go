@@ -4,11 +4,12 @@ import (
 	"context"
 
 	"github.com/weirproject/weir/internal/push"
+	"github.com/weirproject/weir/internal/push/intake"
 	"github.com/weirproject/weir/internal/store"
 )
 
 func pushService() service {
-	return service{name: "push", schemas: []store.Schema{push.Schema}, start: (*App).startPush}
+	return service{name: "push", schemas: []store.Schema{push.Schema, intake.Schema}, start: (*App).startPush}
 }
 
 func (a *App) startPush(ctx context.Context) error {
@@ -27,5 +28,5 @@ func (a *App) startPush(ctx context.Context) error {
 	a.onClose(s.Close)
 	a.loops.Go(func() { s.Run(ctx) })
 	a.serve("push", s.Serve, s.Shutdown)
-	return nil
+	return a.startInputs(s)
 }

@@ -85,6 +85,7 @@ func (c *Config) check(r setting.Report) {
 	c.Diagnostics.Check(r.At("diagnostics"))
 	c.Links.Check(r.At("links"))
 	c.Push.Check(r.At("push"))
+	c.Push.Inputs.CheckApart(r.At("push", "inputs"), c.Redis)
 	c.Sources.Check(r.At("sources"))
 	c.Gateway.Check(r.At("gateway"), c.Sources, c.Shutdown.Grace)
 	c.Gateway.CheckLanes(r.At("gateway"), c.Outbox.LaneNames())

@@ -8,6 +8,7 @@ import (
 
 	"github.com/weirproject/weir/internal/listen"
 	"github.com/weirproject/weir/internal/push/hub"
+	"github.com/weirproject/weir/internal/push/intake"
 	"github.com/weirproject/weir/internal/setting"
 )
 
@@ -15,6 +16,8 @@ import (
 type Config struct {
 	listen.Config `yaml:",inline"`
 	Channels      hub.Config `yaml:",inline"`
+
+	Inputs intake.Config `yaml:"inputs"` // queues to publish from
 
 	AllowedOrigins []string      `yaml:"allowed_origins"` // beside the listener's own; * stands for any text
 	AcceptRate     int           `yaml:"accept_rate"`     // new connections a second
@@ -52,6 +55,7 @@ func DefaultConfig() Config {
 func (c Config) Check(r setting.Report) {
 	c.Config.Check(r)
 	c.Channels.Check(r)
+	c.Inputs.Check(r.At("inputs"))
 	setting.Positive(r, "accept_rate", c.AcceptRate)
 	setting.Positive(r, "auth_timeout", c.AuthTimeout)
 	setting.Positive(r, "pong_timeout", c.PongTimeout)

@@ -94,6 +94,9 @@ func New(ctx context.Context, cfg Config, o Options) (*Service, error) {
 	return s, nil
 }
 
+// Publish publishes a batch, as the server API does.
+func (s *Service) Publish(ctx context.Context, batch []hub.Publish) { s.hub.Publish(ctx, batch) }
+
 // Serve accepts connections until Shutdown, and then returns nil.
 func (s *Service) Serve() error { return s.sockets.Serve() }
 
