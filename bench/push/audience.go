@@ -40,7 +40,9 @@ type member struct {
 // of both its channels once, whole and in order.
 type audience struct {
 	b       *harness.B
-	server  *server
+	server  *server  // takes the publishes
+	homes   []string // where the members connect, in turn
+	pids    []int    // whose CPU counts
 	shared  string
 	sent    int // on the shared channel
 	members []*member
@@ -58,15 +60,18 @@ type audience struct {
 
 // newAudience prepares n clients on channels with a prefix, such as "live:".
 func newAudience(b *harness.B, s *server, n int, prefix string, own func(i int) string) *audience {
-	a := &audience{b: b, server: s, shared: prefix + "all"}
+	a := &audience{b: b, server: s, homes: []string{s.clients}, pids: []int{s.pid}, shared: prefix + "all"}
 	for i := range n {
-		user := own(i)
-		token, err := auth.Sign(auth.Config{Secret: secret}, auth.Grant{User: user, Lifetime: 24 * time.Hour})
-		b.Must(err)
-		a.members = append(a.members, &member{token: token, own: prefix + "user#" + user})
+		b.Must(a.enrol(prefix, own(i)))
 	}
 	b.Cleanup(a.leave)
 	return a
+}
+
+func (a *audience) enrol(prefix, user string) error {
+	token, err := auth.Sign(auth.Config{Secret: secret}, auth.Grant{User: user, Lifetime: 24 * time.Hour})
+	a.members = append(a.members, &member{token: token, own: prefix + "user#" + user})
+	return err
 }
 
 func liveAudience(b *harness.B, s *server) *audience {
@@ -76,7 +81,9 @@ func liveAudience(b *harness.B, s *server) *audience {
 }
 
 // join connects everyone. One that has been here before recovers its own channel.
-func (a *audience) join() {
+func (a *audience) join() { a.b.Must(a.connectAll()) }
+
+func (a *audience) connectAll() error {
 	a.leaving.Store(false)
 	var dialing errgroup.Group
 	dialing.SetLimit(dialers)
@@ -89,7 +96,7 @@ func (a *audience) join() {
 			return err
 		})
 	}
-	a.b.Must(dialing.Wait())
+	return dialing.Wait()
 }
 
 func (a *audience) connect(i int, m *member) (err error) {
@@ -97,7 +104,7 @@ func (a *audience) connect(i int, m *member) (err error) {
 	if m.stalls {
 		options.ReceiveBuffer = 4 << 10
 	}
-	if m.Client, err = pushtest.Dial(a.server.clients, options); err != nil {
+	if m.Client, err = pushtest.Dial(a.homes[i%len(a.homes)], options); err != nil {
 		return err
 	}
 	if _, err = m.Connect(m.token); err != nil {

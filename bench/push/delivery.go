@@ -2,7 +2,10 @@ package push
 
 import (
 	"math/rand/v2"
+	"slices"
 	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/weirproject/weir/bench/harness"
 )
@@ -15,6 +18,7 @@ const (
 var (
 	broadcastCPU = harness.Metric{Name: "broadcast µs"}
 	batchedCPU   = harness.Metric{Name: "unicast, 100 a call µs"}
+	busyCPU      = harness.Metric{Name: "the same from 4 callers µs"}
 	singleCPU    = harness.Metric{Name: "unicast, 1 a call µs"}
 	oneCallCPU   = harness.Metric{Name: "burst in 1 call µs"}
 	manyCallsCPU = harness.Metric{Name: "burst in 50 calls µs"}
@@ -25,7 +29,7 @@ var (
 // costOf returns the server's CPU for each delivery that publishing causes.
 func (a *audience) costOf(publishing func()) float64 {
 	before := a.expected
-	cpu := a.b.CPUDuring(func() { publishing(); a.await(0) }, a.server.pid)
+	cpu := a.b.CPUDuring(func() { publishing(); a.await(0) }, a.pids...)
 	return harness.MicrosEach(cpu, int(a.expected-before))
 }
 
@@ -41,6 +45,21 @@ func (a *audience) unicasts(members, perCall int) {
 	}
 }
 
+// busyUnicasts is unicasts to every member from several callers, so the server never waits for one.
+func (a *audience) busyUnicasts() {
+	var messages []message
+	for _, index := range rand.Perm(len(a.members)) {
+		messages = append(messages, a.toOne(a.members[index]))
+	}
+	var calls errgroup.Group
+	calls.SetLimit(publishers)
+	for call := range slices.Chunk(messages, callSize) {
+		calls.Go(func() error { return a.server.publish(time.Now(), call...) })
+	}
+	a.b.Must(calls.Wait())
+	a.await(0)
+}
+
 func broadcastAndUnicast(b *harness.B) {
 	results := both(b, false, func(b *harness.B, s *server) harness.Sample {
 		a := liveAudience(b, s)
@@ -50,22 +69,28 @@ func broadcastAndUnicast(b *harness.B) {
 		}
 		return harness.Sample{
 			broadcastCPU: a.costOf(func() {
-				for range 8 {
+				for range 5 {
 					a.publish(a.toAll())
 					a.await(0)
 				}
 			}),
 			batchedCPU: a.costOf(func() {
-				for range 6 {
+				for range 3 {
 					a.unicasts(len(a.members), callSize)
 					a.await(0)
 				}
 			}),
-			singleCPU: a.costOf(func() { a.unicasts(len(a.members)/3, 1) }),
+			busyCPU: a.costOf(func() {
+				for range 3 {
+					a.busyUnicasts()
+				}
+			}),
+			singleCPU: a.costOf(func() { a.unicasts(len(a.members)/5, 1) }),
 		}
 	})
 	results.Ratio(broadcastCPU, weir, library, 1.3)
 	results.Ratio(batchedCPU, weir, library, 1.5)
+	results.Ratio(busyCPU, weir, library, 1.5)
 	results.Ratio(singleCPU, weir, library, 0)
 }
 

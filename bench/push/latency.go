@@ -32,7 +32,7 @@ var (
 
 // publishLatency times durable publishes on SQLite, whose one writer they share with the clicks.
 func publishLatency(b *harness.B) {
-	channels, links := b.Scaled(storedChannels), b.Scaled(100_000)
+	channels, links := b.Scaled(storedChannels), b.Scaled(50_000)
 	s, _ := startFilled(b, false, channels, testbed.WeirOptions{Services: []string{"links"}})
 	var table strings.Builder
 	table.WriteString("code,url\n")

@@ -2,6 +2,7 @@ package push
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net/http"
 	"runtime"
@@ -12,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/golang-jwt/jwt/v5"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/weirproject/weir/internal/push/wire"
 )
@@ -20,7 +22,8 @@ const library = "centrifuge"
 
 // serveLibrary runs the centrifuge library as its docs advise for many
 // connections, with the same authentication and JSON decoder as Weir. Its
-// arguments are the API's address, the clients' address, and for TLS two files.
+// arguments are the API's address, the clients' address, and then either
+// the two files of TLS or the address of a Redis.
 func serveLibrary(args []string) error {
 	node, err := centrifuge.New(centrifuge.Config{})
 	if err != nil {
@@ -43,6 +46,11 @@ func serveLibrary(args []string) error {
 			answer(centrifuge.SubscribeReply{}, nil)
 		})
 	})
+	if len(args) == 3 {
+		if err := useRedis(node, args[2]); err != nil {
+			return err
+		}
+	}
 	if err := node.Run(); err != nil {
 		return err
 	}
@@ -51,7 +59,7 @@ func serveLibrary(args []string) error {
 	clients.Handle(wire.Path, centrifuge.NewWebsocketHandler(node, centrifuge.WebsocketConfig{
 		ReadBufferSize: 512, UseWriteBufferPool: true, ProcessCommandsOffReadLoop: true,
 	}))
-	api.HandleFunc("POST /api/batch", func(w http.ResponseWriter, r *http.Request) { publishToLibrary(node, w, r) })
+	api.HandleFunc("POST /api/batch", func(w http.ResponseWriter, r *http.Request) { publishToLibrary(node, len(args) == 3, w, r) })
 	api.HandleFunc("POST /collect", func(http.ResponseWriter, *http.Request) { runtime.GC(); debug.FreeOSMemory() })
 	failed := make(chan error)
 	go func() {
@@ -64,7 +72,20 @@ func serveLibrary(args []string) error {
 	return <-failed
 }
 
-func publishToLibrary(node *centrifuge.Node, w http.ResponseWriter, r *http.Request) {
+func useRedis(node *centrifuge.Node, addr string) error {
+	shard, err := centrifuge.NewRedisShard(node, centrifuge.RedisShardConfig{Address: addr})
+	if err != nil {
+		return err
+	}
+	broker, err := centrifuge.NewRedisBroker(node, centrifuge.RedisBrokerConfig{Shards: []*centrifuge.RedisShard{shard}})
+	if err == nil {
+		node.SetBroker(broker)
+	}
+	return err
+}
+
+// publishToLibrary publishes side by side on Redis, so that the broker can pipeline.
+func publishToLibrary(node *centrifuge.Node, parallel bool, w http.ResponseWriter, r *http.Request) {
 	var batch struct {
 		Commands []struct {
 			Publish struct {
@@ -77,10 +98,16 @@ func publishToLibrary(node *centrifuge.Node, w http.ResponseWriter, r *http.Requ
 	if err == nil {
 		err = json.Unmarshal(body, &batch)
 	}
-	for i := 0; i < len(batch.Commands) && err == nil; i++ {
-		_, err = node.Publish(batch.Commands[i].Publish.Channel, batch.Commands[i].Publish.Data)
+	var publishing errgroup.Group
+	for _, command := range batch.Commands {
+		publish := func() error { _, err := node.Publish(command.Publish.Channel, command.Publish.Data); return err }
+		if parallel {
+			publishing.Go(publish)
+		} else {
+			err = errors.Join(err, publish())
+		}
 	}
-	if err != nil {
+	if err = errors.Join(err, publishing.Wait()); err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}

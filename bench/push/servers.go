@@ -35,6 +35,7 @@ func startWeir(b *harness.B, options testbed.WeirOptions, lines ...string) *serv
 	options.Services = append(options.Services, "push")
 	options.Config += fmt.Sprintf(`
 auth: {secret: %q}
+admin: {key: %[1]q}
 push:
   namespaces:
     default: {subscribe: authenticated}
@@ -42,6 +43,13 @@ push:
   %s`, secret, strings.Join(lines, "\n  "))
 	w := b.StartWeir(options)
 	return &server{pid: w.PID, clients: w.Push, api: w.Admin, key: w.AdminKey, weir: w}
+}
+
+func startLibrary(b *harness.B, args ...string) *server {
+	addr := testbed.FreeAddr(b)
+	peer := b.StartPeer(harness.ServerCore, library, append([]string{addr}, args...)...)
+	peer.Await(func() bool { return testbed.Listening(addr) })
+	return &server{pid: peer.PID, clients: addr, api: peer.Addr}
 }
 
 func start(b *harness.B, name string, secure bool) (s *server) {
@@ -56,10 +64,7 @@ func start(b *harness.B, name string, secure bool) (s *server) {
 	if name == weir {
 		s = startWeir(b, testbed.WeirOptions{}, lines...)
 	} else {
-		addr := testbed.FreeAddr(b)
-		peer := b.StartPeer(harness.ServerCore, library, append([]string{addr}, files...)...)
-		peer.Await(func() bool { return testbed.Listening(addr) })
-		s = &server{pid: peer.PID, clients: addr, api: peer.Addr}
+		s = startLibrary(b, files...)
 	}
 	if secure {
 		s.tls = certificate.Client

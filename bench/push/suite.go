@@ -5,7 +5,9 @@ package push
 import "github.com/weirproject/weir/bench/harness"
 
 // Suite is run by `go run . push`.
-var Suite = harness.Suite{Name: "push", Run: run, Peers: map[string]func([]string) error{library: serveLibrary}}
+var Suite = harness.Suite{Name: "push", Run: run, Peers: map[string]func([]string) error{
+	library: serveLibrary, audiencePeer: runAudience,
+}}
 
 const connections = 15_000
 
@@ -19,4 +21,6 @@ func run(b *harness.B) {
 	b.Case("durable on SQLite", func(b *harness.B) { durable(b, false) })
 	b.Case("durable on MariaDB", func(b *harness.B) { durable(b, true) })
 	b.Case("publish latency", publishLatency)
+	b.Case("across nodes", acrossNodes)
+	b.Case("seven nodes", sevenNodes)
 }

@@ -2,9 +2,11 @@ package inbox
 
 import (
 	"context"
+	"hash/maphash"
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/weirproject/weir/internal/push/wire"
 	"github.com/weirproject/weir/internal/store"
@@ -15,6 +17,8 @@ const (
 	weightBytes   = 4 << 10
 	groupWeight   = 1000
 	waitingWeight = 50_000
+	// On MySQL, this many transactions run side by side, each with channels of its own.
+	sharedLanes = 2
 	// Every so many messages, an append removes the pages past the channel's count.
 	// Reads hide them from the start.
 	trimEvery = 4 * pageMessages
@@ -43,9 +47,39 @@ type appendCall struct {
 	weight   int
 }
 
-// Append commits entries in order. A long list takes several transactions; when
-// one fails, so do the entries after it.
+var laneSeed = maphash.MakeSeed()
+
+// Append commits entries, in order within each channel. They may take several
+// transactions; when an entry fails with its own, so do the later ones of its channel.
 func (in *Inbox) Append(ctx context.Context, entries []Entry) []Receipt {
+	if len(in.lanes) == 1 {
+		return appendInLane(ctx, &in.lanes[0], entries)
+	}
+	shares, places := make([][]Entry, len(in.lanes)), make([][]int, len(in.lanes))
+	for i, e := range entries {
+		lane := uint64(0) // all notices, so that a user's are counted in turn
+		if e.Users == nil {
+			lane = maphash.String(laneSeed, e.Publication.Channel) % uint64(len(in.lanes))
+		}
+		shares[lane], places[lane] = append(shares[lane], e), append(places[lane], i)
+	}
+	receipts := make([]Receipt, len(entries))
+	var appending sync.WaitGroup
+	for lane, share := range shares {
+		if len(share) == len(entries) {
+			return appendInLane(ctx, &in.lanes[lane], entries)
+		}
+		appending.Go(func() {
+			for i, receipt := range appendInLane(ctx, &in.lanes[lane], share) {
+				receipts[places[lane][i]] = receipt
+			}
+		})
+	}
+	appending.Wait()
+	return receipts
+}
+
+func appendInLane(ctx context.Context, lane *store.Group[*appendCall], entries []Entry) []Receipt {
 	receipts := make([]Receipt, len(entries))
 	var err error
 	for done := 0; done < len(entries); {
@@ -58,7 +92,7 @@ func (in *Inbox) Append(ctx context.Context, entries []Entry) []Receipt {
 			call.weight += max(1, len(entries[end].Users)) * (1 + len(body)/weightBytes)
 		}
 		if call.entries, call.receipts = entries[done:end], receipts[done:end]; err == nil {
-			err = in.appends.Do(ctx, call)
+			err = lane.Do(ctx, call)
 		}
 		if err != nil {
 			for i := done; i < len(entries); i++ {

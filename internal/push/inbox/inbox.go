@@ -42,7 +42,7 @@ type Inbox struct {
 	changes *cluster.Changes
 	options Options
 
-	appends store.Group[*appendCall]
+	lanes   []store.Group[*appendCall]
 	acks    store.Group[ack]
 	heads   gather[string, Head]
 	loads   gather[load, []*wire.Publication]
@@ -57,9 +57,14 @@ type Inbox struct {
 // Open returns the inbox in db. Run keeps it within its retention.
 func Open(ctx context.Context, db *store.DB, changes *cluster.Changes, options Options, registry prometheus.Registerer) (*Inbox, error) {
 	in := &Inbox{db: db, changes: changes, options: options}
-	in.appends = store.Group[*appendCall]{
-		DB: db, Apply: in.applyAppends, Weight: func(call *appendCall) int { return call.weight },
-		MaxBatch: groupWeight, MaxWaiting: waitingWeight,
+	if in.lanes = make([]store.Group[*appendCall], 1); db.Shared() {
+		in.lanes = make([]store.Group[*appendCall], sharedLanes)
+	}
+	for i := range in.lanes {
+		in.lanes[i] = store.Group[*appendCall]{
+			DB: db, Apply: in.applyAppends, Weight: func(call *appendCall) int { return call.weight },
+			MaxBatch: groupWeight, MaxWaiting: waitingWeight,
+		}
 	}
 	in.acks = store.Group[ack]{DB: db, Apply: applyAcks, MaxBatch: groupWeight, MaxWaiting: waitingWeight}
 	in.heads = gather[string, Head]{size: maxListed, answer: in.Heads}
