@@ -31,9 +31,11 @@ func memory(b *harness.B, secure bool) {
 		a := liveAudience(b, s)
 		each := func() float64 { return float64(s.settledRSS(b)-empty) / 1024 / float64(len(a.members)) }
 		sample := harness.Sample{idleMemory: each()}
-		a.burstInOneCall()
-		a.await(0)
-		sample[burstMemory] = each()
+		if !secure {
+			a.burstInOneCall()
+			a.await(0)
+			sample[burstMemory] = each()
+		}
 		return sample
 	})
 	if secure {

@@ -15,7 +15,7 @@ const audiencePeer = "audience"
 // startNodes returns Weir nodes on one database and Redis.
 func startNodes(b *harness.B, n int, database, redis string, launcher []string) (nodes []*server) {
 	for range n {
-		s := startWeir(b, testbed.WeirOptions{Database: database, Config: "redis: " + redis, Launcher: launcher})
+		s := startWeir(b, testbed.WeirOptions{Database: database, Config: "redis: " + redis, Launcher: launcher}, patientHeaders)
 		s.weir.Await(func() bool { return s.weir.Metric("weir_push_route_up") == 1 })
 		nodes = append(nodes, s)
 	}

@@ -19,6 +19,8 @@ const (
 	weir         = "weir"
 	secret       = "a secret of thirty-two bytes or more"
 	payloadBytes = 128
+	// patientHeaders is for crowds whose own process is the slow side of the handshake.
+	patientHeaders = "timeouts: {header: 1m}"
 )
 
 // server is Weir or the library, running.
@@ -59,7 +61,7 @@ func start(b *harness.B, name string, secure bool) (s *server) {
 	if secure {
 		cert, key, err := certificate.Save(b.TempDir())
 		b.Must(err)
-		files, lines = []string{cert, key}, []string{fmt.Sprintf("tls: {cert: %q, key: %q}", cert, key)}
+		files, lines = []string{cert, key}, []string{fmt.Sprintf("tls: {cert: %q, key: %q}", cert, key), patientHeaders}
 	}
 	if name == weir {
 		s = startWeir(b, testbed.WeirOptions{}, lines...)

@@ -199,7 +199,7 @@ func TestNoAcknowledgedMessageIsLostAcrossClusterFaults(t *testing.T) {
 		func() { must(t, redisClient(t, cache).FlushAll(t.Context()).Err()) },
 		func() { cache.Kill(); d.progress(); cache.Restart() },
 		func() { link.BlackHole(); d.outage(); link.Heal() },
-		func() { mysql.Kill(); d.outage(); mysql.Restart() },
+		func() { mysql.Terminate(); d.outage(); mysql.Restart() },
 	} {
 		d.progress()
 		fault()

@@ -10,6 +10,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"sync"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -26,7 +27,8 @@ import (
 )
 
 const (
-	maxBodyBytes = 16 << 20
+	maxBodyBytes        = 16 << 20
+	typicalCommandBytes = 160
 	// maxCommands bounds the commands of one request, and the messages they publish.
 	maxCommands = 100_000
 	// maxAnswerBytes bounds what one request may list, as history, presence or channels.
@@ -56,8 +58,12 @@ func (s *Server) Register(api *admin.API) {
 	s.registerInspection(api)
 }
 
+var bodies = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
 func (s *Server) serve(w http.ResponseWriter, r *http.Request, answer func(context.Context, []byte) ([]byte, error)) error {
-	body := bytes.NewBuffer(make([]byte, 0, min(max(r.ContentLength, 0), maxBodyBytes)+bytes.MinRead))
+	body := bodies.Get().(*bytes.Buffer) // decoding copies what it keeps
+	defer bodies.Put(body)
+	body.Reset()
 	if _, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, maxBodyBytes)); err != nil {
 		if _, tooLong := errors.AsType[*http.MaxBytesError](err); tooLong {
 			return guardhttp.NewProblem(guard.TooLarge, fmt.Sprintf("the body is longer than %d bytes", maxBodyBytes))
@@ -137,6 +143,7 @@ func (s *Server) batch(ctx context.Context, body []byte) ([]byte, error) {
 	var request struct {
 		Commands callList `json:"commands"`
 	}
+	request.Commands = make(callList, 0, min(len(body)/typicalCommandBytes, maxCommands))
 	if err := json.Unmarshal(body, &request, reading); errors.Is(err, errTooMany) {
 		return nil, errTooMany
 	} else if err != nil {

@@ -48,6 +48,7 @@ func (h *Hub) deliverRun(run []*wire.Publication) {
 
 func (h *Hub) deliverLiveLocked(ch *channel, run []*wire.Publication) {
 	var batches [2][]*socket.Message // by format
+	var single [2][1]*socket.Message // spares a unicast the heap
 	queued := 0
 	for _, sub := range ch.subs {
 		if sub.state == joining {
@@ -55,7 +56,7 @@ func (h *Hub) deliverLiveLocked(ch *channel, run []*wire.Publication) {
 		}
 		format := formatOf(sub.conn)
 		if batches[format] == nil {
-			batches[format] = messagesOf(run, format)
+			batches[format] = appendMessages(single[format][:0], run, format)
 		}
 		switch batch := batches[format]; {
 		case len(batch) < len(run):
@@ -70,8 +71,7 @@ func (h *Hub) deliverLiveLocked(ch *channel, run []*wire.Publication) {
 	h.metrics.queued.Add(float64(queued))
 }
 
-func messagesOf(run []*wire.Publication, format wire.Format) []*socket.Message {
-	messages := make([]*socket.Message, 0, len(run))
+func appendMessages(messages []*socket.Message, run []*wire.Publication, format wire.Format) []*socket.Message {
 	for _, p := range run {
 		if m := p.Message(format); m != nil {
 			messages = append(messages, m)

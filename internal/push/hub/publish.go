@@ -26,7 +26,8 @@ type Publish struct {
 // stored messages are committed and the others are queued.
 func (h *Hub) Publish(ctx context.Context, batch []Publish) {
 	born := time.Now()
-	var passing, values []*wire.Publication
+	passing := make([]*wire.Publication, 0, len(batch))
+	var values []*wire.Publication
 	var entries []inbox.Entry
 	var stored, valued []*Publish
 	for i := range batch {
@@ -35,7 +36,7 @@ func (h *Hub) Publish(ctx context.Context, batch []Publish) {
 		if request.Err = err; err != nil {
 			continue
 		}
-		p := &wire.Publication{Content: request.Content, Channel: request.Channel, Born: born}
+		p := &wire.Publication{Content: request.Content, Channel: request.Channel, Born: born, Checked: !a.Binary}
 		switch {
 		case a.stored() && !request.SkipHistory:
 			entry := inbox.Entry{Publication: p, Key: request.IdempotencyKey, Retention: a.Retention}

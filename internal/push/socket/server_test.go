@@ -267,21 +267,29 @@ func TestAStalledClientKeepsLittleInTheKernel(t *testing.T) {
 	}
 	eachTransport(t, nil, func(t *testing.T, b *bed) {
 		b.options.ReceiveBuffer = 0 // a wide window lets the kernel build its largest segments
-		for i, size := range []int{100, 3000, 15_000, 64 << 10} {
+		sizes := map[*socket.Conn]int{}
+		for _, size := range []int{100, 3000, 15_000, 64 << 10} {
 			_, conn := b.dial()
-			for conn.Offer(socket.NewMessage(make([]byte, size), "", time.Time{})) {
-				runtime.Gosched()
+			sizes[conn] = size
+		}
+		// The count includes what is sent and not yet acknowledged, until the client's window closes.
+		steady := 0
+		testbed.Eventually(t, "at most 64 KiB stay in the kernel", func() bool {
+			for conn, size := range sizes {
+				for conn.Offer(socket.NewMessage(make([]byte, size), "", time.Time{})) {
+					runtime.Gosched()
+				}
 			}
-			testbed.Eventually(t, "the socket fills", func() bool {
-				conn.Offer(socket.NewMessage(make([]byte, size), "", time.Time{}))
-				return b.Stats().Slow == i+1
-			})
-		}
-		unsent, err := pushtest.MostUnsent(b.addr)
-		must(t, err)
-		if t.Logf("%d bytes", unsent); unsent == 0 || unsent > 64<<10 {
-			t.Errorf("the kernel holds %d bytes for one client", unsent)
-		}
+			unsent, err := pushtest.MostUnsent(b.addr)
+			must(t, err)
+			if steady++; unsent == 0 || unsent > 64<<10 || b.Stats().Slow < len(sizes) {
+				steady = 0
+			}
+			if steady == 10 {
+				t.Logf("%d bytes", unsent)
+			}
+			return steady == 10
+		})
 	})
 }
 

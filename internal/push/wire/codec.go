@@ -39,8 +39,6 @@ func (f Format) String() string {
 // IsJSON reports whether data can be sent to a JSON client.
 func IsJSON(data []byte) bool { return cfjson.Valid(data) && utf8.Valid(data) }
 
-const pushEnvelope = len(`{"push":{"channel":"","pub":{"data":,"offset":1234567890}}}`)
-
 // Encode returns a reply as it stands in a frame. It returns nil for JSON if a
 // payload in the reply is not JSON.
 func (f Format) Encode(reply *protocol.Reply) []byte {
@@ -51,13 +49,6 @@ func (f Format) Encode(reply *protocol.Reply) []byte {
 			return nil
 		}
 		return out[:len(out)+size]
-	}
-	if p := reply.GetPush().GetPub(); p != nil && p.Info == nil {
-		// The hot path: straight into a buffer of the right size, with only the payload to check.
-		if !IsJSON(p.Data) {
-			return nil
-		}
-		return reply.AppendJSON(make([]byte, 0, len(p.Data)+len(reply.Push.Channel)+pushEnvelope))
 	}
 	out, err := protocol.NewJSONReplyEncoder().Encode(reply)
 	if err != nil || !utf8.Valid(out) {

@@ -40,6 +40,8 @@ type Publication struct {
 	Created int64     // Unix microseconds, if it is stored
 	Born    time.Time // when its publish arrived; zero if it was read from the store
 
+	// Checked says that Data is known to be JSON.
+	Checked bool
 	// Notice keeps Offset off the wire: sent again, it would rewind the SDK.
 	Notice bool
 	// Hint says only that the channel has reached Offset. There is nothing to send.
@@ -62,10 +64,21 @@ func (p *Publication) Proto() *protocol.Publication {
 func (p *Publication) Message(f Format) *socket.Message {
 	m := p.encoded[f].Load()
 	if m == nil {
-		m = f.Push(&protocol.Push{Channel: p.Channel, Pub: p.Proto()}, p.Born)
+		m = p.encode(f)
 		p.encoded[f].Store(m)
 	}
 	return m
+}
+
+const pushEnvelope = len(`{"push":{"channel":"","pub":{"data":,"offset":1234567890}}}`)
+
+func (p *Publication) encode(f Format) *socket.Message {
+	if f != JSON || !p.Checked {
+		return f.Push(&protocol.Push{Channel: p.Channel, Pub: p.Proto()}, p.Born)
+	}
+	// The hot path: nothing to check again, and nothing on the heap but the result.
+	reply := protocol.Reply{Push: &protocol.Push{Channel: p.Channel, Pub: p.Proto()}}
+	return socket.NewMessage(reply.AppendJSON(make([]byte, 0, len(p.Channel)+len(p.Data)+pushEnvelope)), p.Channel, p.Born)
 }
 
 // Push returns a push that many connections can share, or nil as Encode does.
