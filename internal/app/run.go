@@ -34,7 +34,9 @@ func Serve(options Options) error {
 		}
 	case <-stops:
 		cancel()
-		<-started
+		if err := <-started; err != nil && !errors.Is(err, context.Canceled) {
+			return err
+		}
 		return errStoppedEarly
 	}
 	a.loops.Go(func() { a.watchConfig(ctx, hangups) })

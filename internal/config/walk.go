@@ -113,7 +113,7 @@ func (w *walker) mapping(n *yaml.Node, t reflect.Type, path []string) {
 	lines := map[string]int{}
 	for pair := range slices.Chunk(n.Content, 2) {
 		key, value := pair[0], pair[1]
-		at := append(path[:len(path):len(path)], key.Value)
+		at := append(slices.Clip(path), key.Value)
 		if line, twice := lines[key.Value]; twice {
 			w.fail(key, at, "is already set on line %d", line)
 		}
@@ -152,7 +152,7 @@ func (w *walker) scalar(n *yaml.Node, t reflect.Type, path []string) {
 	if !ok {
 		return
 	}
-	if text, ok := reflect.New(t).Interface().(encoding.TextUnmarshaler); ok {
+	if text, ok := reflect.TypeAssert[encoding.TextUnmarshaler](reflect.New(t)); ok {
 		if err := text.UnmarshalText([]byte(n.Value)); err != nil {
 			w.fail(n, path, "%v", err)
 		}

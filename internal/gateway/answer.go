@@ -53,7 +53,8 @@ func (v *visit) answer(pageKey memo.Key) error {
 			return &partFailure{part: p.name, err: guardhttp.NewProblem(guard.Declined, fmt.Sprintf("the answer is larger than %s", limit))}
 		}
 	}
-	*buffer = append(page, '}')
+	page = append(page, '}')
+	*buffer = page
 	if route.fallback.stale > 0 && v.degraded == "" {
 		route.table.memory.Put(pageKey, *buffer, v.arrived)
 	}
@@ -126,7 +127,7 @@ func (v *visit) refuse(err error) {
 		problem.Part = failure.part
 	}
 	if refused && (failure.passed || refusal.Status == http.StatusNotFound || refusal.Status == http.StatusConflict) {
-		problem.WithStatus(refusal.Status)
+		problem = *problem.WithStatus(refusal.Status)
 	}
 	header := v.w.Header()
 	if v.status = problem.Status; v.status == http.StatusUnauthorized {

@@ -40,7 +40,7 @@ func (v *visit) relay(response *http.Response, progress *listen.Progress) (err e
 	// Most answers come in one read. One of unknown length may be events, which are long in coming.
 	var first int
 	if response.ContentLength >= 0 {
-		if first, err = response.Body.Read(buffer[:]); err != nil && err != io.EOF { //nolint:errorlint // as io.Reader specifies
+		if first, err = response.Body.Read(buffer[:]); err != nil && err != io.EOF {
 			return err
 		}
 	}
@@ -76,7 +76,7 @@ func stream(to *listen.Progress, response *http.Response, buffer []byte, first i
 		switch {
 		case err != nil:
 			return guard.Fail(guard.Canceled, err)
-		case readErr == io.EOF: //nolint:errorlint // as io.Reader specifies
+		case readErr == io.EOF:
 			return nil
 		case readErr != nil:
 			return readErr

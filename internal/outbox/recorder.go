@@ -84,4 +84,3 @@ func (r *recorder) flush(ctx context.Context) error {
 	}
 	return nil
 }
-

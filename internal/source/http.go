@@ -70,7 +70,7 @@ func openHTTP(config Config, g *guard.Guard, tlsConfig *tls.Config) (*HTTPClient
 		config.Pool.Size >= config.Guard.MaxInFlight {
 		direct := h1.New(net.JoinHostPort(base.Hostname(), cmp.Or(base.Port(), "80")), pool)
 		c.Transport, c.closePool = guardhttp.NewTransport(g, direct), direct.Close
-		direct.WatchDials(c.Transport.WatchDials)
+		direct.WatchDials(c.WatchDials)
 	} else {
 		c.Transport = guardhttp.NewTransport(g, pool)
 		c.closePool = c.CloseIdleConnections

@@ -39,7 +39,7 @@ func TestWithMySQLAndRedisBlackHoledCallsEndAndGoroutinesStayFlat(t *testing.T) 
 			a, _ := node.Try(http.MethodPost, "/api/links", `{"url":"`+site+`"}`)
 			return a, a.Status >= http.StatusInternalServerError
 		},
-		"a publish": func() (testbed.Answer, bool) { a, ok := publish(node.Admin, "chat", 1); return a, a.Status != 0 && !ok },
+		"a publish": func() (testbed.Answer, bool) { a, ok := publish(node.Admin, 1); return a, a.Status != 0 && !ok },
 	}
 	var stops []func()
 	for name, call := range calls {
@@ -68,7 +68,7 @@ func TestWithMySQLAndRedisBlackHoledCallsEndAndGoroutinesStayFlat(t *testing.T) 
 	toMySQL.Heal()
 	toRedis.Heal()
 	inTime(t, 5*time.Second, "service to return", func() bool {
-		_, ok := publish(node.Admin, "chat", 1)
+		_, ok := publish(node.Admin, 1)
 		return ok && get(node.Links, "/never").Status == http.StatusNotFound
 	})
 
@@ -100,7 +100,7 @@ func TestOneServicesProcessFailsAlone(t *testing.T) {
 			addLink(links, "new"+strconv.Itoa(made))
 			return get(links.Links, "/new"+strconv.Itoa(made), "Connection", "close").Status == http.StatusFound
 		}},
-		{push, "push", push.Push, func() bool { _, ok := publish(push.Admin, "chat", 1); return ok }},
+		{push, "push", push.Push, func() bool { _, ok := publish(push.Admin, 1); return ok }},
 		{gateway, "gateway", gateway.Gateway, func() bool { return get(gateway.Gateway, "/page", "Connection", "close").Status == http.StatusOK }},
 	}
 	for _, victim := range services {

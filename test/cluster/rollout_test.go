@@ -143,7 +143,7 @@ func TestARollingRestartLosesNothing(t *testing.T) {
 			count(&pages, answer, answer.Status == http.StatusOK)
 		}),
 		keepCalling(t, 1, rest, func() {
-			answer, ok := publish(front.admin, "chat", int(published.Load())+1)
+			answer, ok := publish(front.admin, int(published.Load())+1)
 			count(&published, answer, ok)
 		}),
 	}

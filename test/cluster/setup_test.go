@@ -56,9 +56,9 @@ func get(addr, path string, header ...string) testbed.Answer {
 	return send(http.MethodGet, "http://"+addr+path, "", header...)
 }
 
-// publish reports whether a durable message was acknowledged.
-func publish(admin, channel string, n int) (testbed.Answer, bool) {
-	answer := send(http.MethodPost, "http://"+admin+"/api/publish", fmt.Sprintf(`{"channel":%q,"data":%d}`, channel, n),
+// publish reports whether a durable message to "chat" was acknowledged.
+func publish(admin string, n int) (testbed.Answer, bool) {
+	answer := send(http.MethodPost, "http://"+admin+"/api/publish", fmt.Sprintf(`{"channel":"chat","data":%d}`, n),
 		"X-API-Key", secret, "Content-Type", "application/json")
 	return answer, answer.Status == http.StatusOK && !strings.Contains(answer.Body, `"error"`)
 }

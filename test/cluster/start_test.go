@@ -17,7 +17,7 @@ func TestNodesThatStartTogetherMigrateOnce(t *testing.T) {
 		if answer := get(node.Links, "/sale"); answer.Status != http.StatusFound {
 			t.Errorf("got %+v", answer)
 		}
-		if answer, ok := publish(node.Admin, "chat", 1); !ok {
+		if answer, ok := publish(node.Admin, 1); !ok {
 			t.Errorf("got %+v", answer)
 		}
 	}

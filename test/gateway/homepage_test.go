@@ -83,10 +83,10 @@ type homepage struct {
 }
 
 func serveVideos(w http.ResponseWriter, r *http.Request) {
-	switch {
-	case r.URL.Path == "/videos/7":
+	switch r.URL.Path {
+	case "/videos/7":
 		fmt.Fprint(w, `{"id":7,"title":"Weirs","owner":{"name":"Bo","mail":"private"},"cost":3}`)
-	case r.URL.Path == "/videos/0/comments":
+	case "/videos/0/comments":
 		reply(422, `{"why":"closed"}`)(w, r)
 	default:
 		echo()(w, r)

@@ -11,6 +11,22 @@ import (
 	"github.com/weirproject/weir/internal/testbed"
 )
 
+// listParked follows the pages to their end.
+func listParked(weir *testbed.Weir) (listed []string) {
+	for cursor, more := "", true; more; more = cursor != "" {
+		var page struct {
+			Deliveries []delivery
+			Next       string
+		}
+		weir.JSON("GET", "/api/deliveries?state=parked&limit=25&cursor="+cursor, "", &page)
+		for _, d := range page.Deliveries {
+			listed = append(listed, d.ID)
+		}
+		cursor = page.Next
+	}
+	return listed
+}
+
 func TestParkedDeliveriesAreListedRetriedAndDiscarded(t *testing.T) {
 	eachStore(t, func(t *testing.T, database string) {
 		var fixed atomic.Bool
@@ -26,18 +42,7 @@ func TestParkedDeliveriesAreListedRetriedAndDiscarded(t *testing.T) {
 		}
 		awaitTotals(t, weir, 0, 60)
 
-		var listed []string
-		for cursor, more := "", true; more; more = cursor != "" {
-			var page struct {
-				Deliveries []delivery
-				Next       string
-			}
-			weir.JSON("GET", "/api/deliveries?state=parked&limit=25&cursor="+cursor, "", &page)
-			for _, d := range page.Deliveries {
-				listed = append(listed, d.ID)
-			}
-			cursor = page.Next
-		}
+		listed := listParked(weir)
 		if slices.Reverse(listed); !slices.Equal(listed, ids) {
 			t.Errorf("listed %v, want %v", listed, ids)
 		}

@@ -15,7 +15,7 @@ const ForUserMethod = "/recs.v1.Recs/ForUser"
 
 // NewServer returns a server, with reflection, that answers through forUser.
 func NewServer(forUser func(context.Context, *ForUserRequest) (*ForUserResponse, error), options ...grpc.ServerOption) *grpc.Server {
-	handler := func(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) { //nolint:revive // gRPC fixes the order
+	handler := func(_ any, ctx context.Context, decode func(any) error, _ grpc.UnaryServerInterceptor) (any, error) {
 		request := new(ForUserRequest)
 		if err := decode(request); err != nil {
 			return nil, err

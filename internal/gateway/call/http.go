@@ -141,7 +141,7 @@ func readAll(buf []byte, r io.Reader, expected int64, limit setting.Size) ([]byt
 		switch {
 		case len(buf) > int(limit):
 			return nil, tooLarge(limit)
-		case err == io.EOF: //nolint:errorlint // as io.Reader specifies
+		case err == io.EOF:
 			return buf, nil
 		case err != nil:
 			return nil, err

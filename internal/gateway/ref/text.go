@@ -50,7 +50,7 @@ func (t Text) Fill(s *Scope) (string, error) {
 				return "", err
 			}
 		}
-		filled += text
+		filled += text //nolint:modernize // most templates have one piece, which this does not copy
 	}
 	return filled, nil
 }

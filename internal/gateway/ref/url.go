@@ -29,19 +29,19 @@ func (p *Parser) URL(text string) (*URL, error) {
 		return nil, err
 	}
 	path, query, _ := template.cut("?")
-	shape := ""
+	var shape strings.Builder
 	for i, piece := range path {
 		if piece.ref != nil {
-			shape += "x"
+			shape.WriteString("x")
 			continue
 		}
 		path[i].literal = escapeLiteral(piece.literal)
-		shape += path[i].literal
+		shape.WriteString(path[i].literal)
 	}
 	if !strings.HasPrefix(text, "/") || strings.Contains(text, "#") {
 		return nil, fmt.Errorf("%q must start with / and have no #; the host belongs to the source", text)
 	}
-	if err := source.CheckTarget(shape); err != nil {
+	if err := source.CheckTarget(shape.String()); err != nil {
 		return nil, err
 	}
 	u := &URL{path: path}
@@ -136,17 +136,17 @@ func (p param) escapedValues(s *Scope) ([]string, error) {
 		}
 		return escaped, err
 	}
-	var joined string
+	var joined strings.Builder
 	for _, piece := range p.value {
-		if joined += piece.literal; piece.ref != nil {
+		if joined.WriteString(piece.literal); piece.ref != nil {
 			text, err := piece.ref.scalar(s)
 			if err != nil {
 				return nil, err
 			}
-			joined += url.QueryEscape(text)
+			joined.WriteString(url.QueryEscape(text))
 		}
 	}
-	return []string{joined}, nil
+	return []string{joined.String()}, nil
 }
 
 // segment returns the value escaped for a path. A {name...} wildcard keeps its
