@@ -146,9 +146,9 @@ func (s *server) batch(commands []string) {
 	}
 }
 
-func (s *server) await(metric string, want float64, labels ...string) {
+func (s *server) await(metric string, want float64) {
 	s.t.Helper()
-	testbed.Eventually(s.t, fmt.Sprintf("%s%v is %v", metric, labels, want), func() bool { return s.Metric(metric, labels...) == want })
+	testbed.Eventually(s.t, fmt.Sprintf("%s is %v", metric, want), func() bool { return s.Metric(metric) == want })
 }
 
 // client is a bare client whose methods fail the test.

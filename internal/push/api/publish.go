@@ -75,7 +75,7 @@ func (b *broadcast) add(batch []hub.Publish) ([]hub.Publish, error) {
 	return b.addTo(batch, b.Channels...)
 }
 
-func (*broadcast) result(published []hub.Publish) ([]byte, error) {
+func (*broadcast) result(published []hub.Publish) ([]byte, error) { //nolint:unparam // the interface's; each channel has its own error
 	out := []byte(`{"responses":[`)
 	for i := range published {
 		if i > 0 {

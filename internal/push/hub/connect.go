@@ -81,7 +81,9 @@ func (s *session) joinListed(ctx context.Context, t *token, positions map[string
 		t.Subs = make(map[string]Grant, len(t.Channels))
 	}
 	for _, name := range t.Channels {
-		t.Subs[name] = t.Subs[name] // a channel in both claims keeps its grant
+		if _, granted := t.Subs[name]; !granted {
+			t.Subs[name] = Grant{}
+		}
 	}
 	if len(t.Subs) > s.hub.cfg.MaxSubscriptions {
 		return nil, wire.DisconnectChannelLimit

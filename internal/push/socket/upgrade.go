@@ -100,7 +100,7 @@ func (c *Conn) negotiateLocked(request []byte) ([]byte, *guardhttp.Problem) {
 	case err != nil:
 		problem := guardhttp.NewProblem(guard.Invalid, "not a WebSocket request: "+err.Error())
 		if rejected, ok := err.(*ws.ConnectionRejectedError); ok { //nolint:errorlint // never wrapped
-			problem.WithStatus(rejected.StatusCode())
+			problem = problem.WithStatus(rejected.StatusCode())
 		}
 		return nil, problem
 	case !originAllowed(origin, host, cfg.Origins):
