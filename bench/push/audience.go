@@ -203,9 +203,9 @@ func (a *audience) toOne(m *member) message {
 
 func (a *audience) publish(messages ...message) { a.b.Must(a.server.publish(time.Now(), messages...)) }
 
-// await waits until at most so many of the expected messages are under way.
-func (a *audience) await(underWay int64) {
-	for began := time.Now(); a.received.Load() < a.expected-underWay; time.Sleep(500 * time.Microsecond) {
+// await waits until every expected message has arrived.
+func (a *audience) await() {
+	for began := time.Now(); a.received.Load() < a.expected; time.Sleep(500 * time.Microsecond) {
 		if fault := a.fault.Load(); fault != nil {
 			a.b.Must(*fault)
 		}

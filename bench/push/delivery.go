@@ -29,7 +29,7 @@ var (
 // costOf returns the server's CPU for each delivery that publishing causes.
 func (a *audience) costOf(publishing func()) float64 {
 	before := a.expected
-	cpu := a.b.CPUDuring(func() { publishing(); a.await(0) }, a.pids...)
+	cpu := a.b.CPUDuring(func() { publishing(); a.await() }, a.pids...)
 	return harness.MicrosEach(cpu, int(a.expected-before))
 }
 
@@ -57,7 +57,7 @@ func (a *audience) busyUnicasts() {
 		calls.Go(func() error { return a.server.publish(time.Now(), call...) })
 	}
 	a.b.Must(calls.Wait())
-	a.await(0)
+	a.await()
 }
 
 func broadcastAndUnicast(b *harness.B) {
@@ -71,13 +71,13 @@ func broadcastAndUnicast(b *harness.B) {
 			broadcastCPU: a.costOf(func() {
 				for range 5 {
 					a.publish(a.toAll())
-					a.await(0)
+					a.await()
 				}
 			}),
 			batchedCPU: a.costOf(func() {
 				for range 3 {
 					a.unicasts(len(a.members), callSize)
-					a.await(0)
+					a.await()
 				}
 			}),
 			busyCPU: a.costOf(func() {
@@ -119,7 +119,7 @@ func burst(b *harness.B) {
 		a.timed = func(int) bool { return true }
 		for _, m := range a.members[:min(100, len(a.members))] {
 			a.publish(a.toOne(m))
-			a.await(0)
+			a.await()
 		}
 		sample[quietDelay] = harness.Millis(harness.Percentile(a.latencies, 50))
 		return sample

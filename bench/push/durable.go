@@ -129,7 +129,7 @@ func durableRound(b *harness.B, a *audience, database []int, next func(publisher
 		})
 	}
 	b.Must(publishing.Wait())
-	a.await(0)
+	a.await()
 	seconds := time.Since(began).Seconds()
 	cpu, databaseCPU = b.CPUTime(s.pid)-cpu, b.CPUTime(database...)-databaseCPU
 	published = s.weir.Metric("weir_push_published_total") - published

@@ -33,7 +33,7 @@ func memory(b *harness.B, secure bool) {
 		sample := harness.Sample{idleMemory: each()}
 		if !secure {
 			a.burstInOneCall()
-			a.await(0)
+			a.await()
 			sample[burstMemory] = each()
 		}
 		return sample

@@ -39,7 +39,7 @@ func acrossNodes(b *harness.B) {
 				batchedCPU: a.costOf(func() {
 					for range 10 {
 						a.unicasts(len(a.members), callSize)
-						a.await(0)
+						a.await()
 					}
 				}),
 				singleCPU: a.costOf(func() { a.unicasts(len(a.members)/2, 1) }),

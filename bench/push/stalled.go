@@ -49,7 +49,7 @@ func stalledRound(b *harness.B, stall bool) harness.Sample {
 		}
 		a.publish(call...)
 	}
-	a.await(0)
+	a.await()
 
 	a.timed = func(i int) bool { return i%10 != 0 }
 	sample := harness.Sample{}
@@ -69,7 +69,7 @@ func stalledRound(b *harness.B, stall bool) harness.Sample {
 			sample[queuedMiB] = max(sample[queuedMiB], s.weir.Metric("weir_push_queued_bytes")/(1<<20))
 		}
 	}
-	a.await(0)
+	a.await()
 	unsent, err := pushtest.MostUnsent(s.clients)
 	b.Must(err)
 	sample[harness.P99] = harness.Millis(harness.Percentile(a.latencies, 99))
@@ -92,7 +92,7 @@ func reconnect(b *harness.B) {
 		}
 		b.ProfileWeir(s.weir)
 		began := time.Now()
-		cpu := b.CPUDuring(func() { a.join(); a.await(0) }, s.pid)
+		cpu := b.CPUDuring(func() { a.join(); a.await() }, s.pid)
 		return harness.Sample{reconnectTime: time.Since(began).Seconds(), harness.CPU: harness.MicrosEach(cpu, len(a.members))}
 	}})
 	harness.AtMost("seconds for all to reconnect and recover three messages", results.Median(weir, reconnectTime), 5)
