@@ -25,19 +25,27 @@ func (w *Weir) WriteConfig(config string) {
 		if *listener.addr == "" {
 			*listener.addr = FreeAddr(w.t)
 		}
-		*listener.addr = w.expand(setDefault(section(top, listener.section), "listen", *listener.addr))
+		change(listener.addr, w.expand(setDefault(section(top, listener.section), "listen", *listener.addr)))
 	}
 	setDefault(section(top, "shutdown"), "delay", "0s")
 	if w.options.Database != "" {
 		setDefault(top, "database", w.options.Database)
 	}
 	if key := member(section(top, "admin"), "key"); key != nil {
-		w.AdminKey = w.expand(key.Value)
+		change(&w.AdminKey, w.expand(key.Value))
 	}
 	text, err := yaml.Marshal(top)
 	must(w.t, err)
 	must(w.t, os.WriteFile(w.ConfigFile+".new", text, 0o600))
 	must(w.t, os.Rename(w.ConfigFile+".new", w.ConfigFile))
+}
+
+// change leaves a field alone that has the value already, since a drill's
+// clients read it while the config is rewritten.
+func change(field *string, value string) {
+	if *field != value {
+		*field = value
+	}
 }
 
 // expand resolves ${NAME} as the server will.
