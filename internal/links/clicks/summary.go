@@ -74,7 +74,8 @@ func (t *tally) reindex() {
 func (t *tally) keep(most int) []Count {
 	var rest int64
 	if i := slices.IndexFunc(t.counts, func(c Count) bool { return c.Name == other }); i >= 0 {
-		rest, t.counts = t.counts[i].Clicks, slices.Delete(t.counts, i, i+1)
+		rest = t.counts[i].Clicks
+		t.counts = slices.Delete(t.counts, i, i+1)
 	}
 	slices.SortFunc(t.counts, func(a, b Count) int { return cmp.Or(cmp.Compare(b.Clicks, a.Clicks), cmp.Compare(a.Name, b.Name)) })
 	if len(t.counts) > most {
