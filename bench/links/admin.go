@@ -14,7 +14,7 @@ func (s *servers) adminCalls(b *harness.B) {
 	for _, call := range []struct{ name, path, want string }{
 		{"read a link", "/" + code(0), target(0)},
 		{"list the first page", "", `"next"`},
-		{"list the last page", "?cursor=40", target(0)},
+		{"list the last page", "?cursor=40", targetStart},
 		{"search a common word", "?search=webinar", "Webinar"},
 		{"search the oldest link's code", "?search=" + code(0), target(0)},
 		{"search part of a URL", "?search=articles/777%3Futm", target(777)},

@@ -95,7 +95,7 @@ type upload struct{ io.Reader }
 
 func (u upload) Read(buf []byte) (int, error) {
 	n, err := u.Reader.Read(buf)
-	if err != nil && err != io.EOF {
+	if err != nil && !errors.Is(err, io.EOF) {
 		err = admin.Invalid("the upload broke off or stalled")
 	}
 	return n, err

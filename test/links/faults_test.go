@@ -15,10 +15,10 @@ func clusterConfig(redisAddr string) string {
 	return fmt.Sprintf("redis: redis://%s\nadmin: {key: %s}\nauth: {secret: %s}", redisAddr, secret, secret)
 }
 
-// awaitVisit allows the second that is promised, or more on a machine that runs other tests.
-func (n node) awaitVisit(path, want string) {
+// awaitX waits for /x to give want. It allows the second that is promised, or more on a machine that runs other tests.
+func (n node) awaitX(want string) {
 	n.t.Helper()
-	testbed.Within(n.t, testbed.Size(testbed.Patience, time.Second), path+" to give "+want, func() bool { return n.visit(path) == want })
+	testbed.Within(n.t, testbed.Size(testbed.Patience, time.Second), "/x to give "+want, func() bool { return n.visit("/x") == want })
 }
 
 func TestEditsReachEveryNodeWhateverRedisDoes(t *testing.T) {
@@ -29,7 +29,7 @@ func TestEditsReachEveryNodeWhateverRedisDoes(t *testing.T) {
 
 	b.wantVisit("/x", "404")
 	a.add("x", site+"/1", "")
-	b.awaitVisit("/x", site+"/1")
+	b.awaitX(site + "/1")
 	tries := 0
 	testbed.Eventually(t, "one node to find in Redis what the other read", func() bool {
 		tries++
@@ -42,7 +42,7 @@ func TestEditsReachEveryNodeWhateverRedisDoes(t *testing.T) {
 	cable.BlackHole()
 	a.wantCall("PATCH", "/api/links/x", `{"url":"`+site+`/2"}`, 200, "")
 	a.wantVisit("/x", site+"/2")
-	b.awaitVisit("/x", site+"/2")
+	b.awaitX(site + "/2")
 	queries := b.Metric("weir_links_load_queries_total")
 	if b.wantVisit("/x", site+"/2"); b.Metric("weir_links_load_queries_total") != queries {
 		t.Error("the local cache did not fill without Redis")
@@ -52,8 +52,8 @@ func TestEditsReachEveryNodeWhateverRedisDoes(t *testing.T) {
 	fresh := start(t, database, clusterConfig(cable.Addr))
 	fresh.wantVisit("/x", site+"/2")
 	a.wantCall("DELETE", "/api/links/x", "", 204, "")
-	b.awaitVisit("/x", "404")
-	fresh.awaitVisit("/x", "404")
+	b.awaitX("404")
+	fresh.awaitX("404")
 }
 
 func TestCachedLinksAndClicksOutlastTheDatabase(t *testing.T) {

@@ -73,6 +73,19 @@ func TestOneOfTheCreatesThatRaceForACodeWins(t *testing.T) {
 	})
 }
 
+func allPages(t *testing.T, c *Catalog, filter Filter) (codes []string) {
+	for cursor, more := uint64(0), true; more; more = cursor != 0 {
+		page, next, err := c.List(t.Context(), filter, cursor, 3)
+		if cursor = next; err != nil {
+			t.Fatal(err)
+		}
+		for _, l := range page {
+			codes = append(codes, l.Code)
+		}
+	}
+	return codes
+}
+
 func TestSearchFindsWhatAScanFinds(t *testing.T) {
 	eachStore(t, func(t *testing.T, c *Catalog) {
 		random := rand.New(rand.NewPCG(1, 2))
@@ -98,21 +111,13 @@ func TestSearchFindsWhatAScanFinds(t *testing.T) {
 			filter := []Filter{
 				{Search: string([]rune(known.URL)[17:22])}, {Search: strings.ToUpper(known.Title)}, {Search: string([]rune(known.Title)[:2])}, {Tags: known.Tags},
 			}[turn%4]
-			var got, want []string
+			var want []string
 			for _, l := range links {
 				if newMatcher(filter).matches(l) {
 					want = append(want, l.Code)
 				}
 			}
-			for cursor, more := uint64(0), true; more; more = cursor != 0 {
-				page, next, err := c.List(t.Context(), filter, cursor, 3)
-				if cursor = next; err != nil {
-					t.Fatal(err)
-				}
-				for _, l := range page {
-					got = append(got, l.Code)
-				}
-			}
+			got := allPages(t, c, filter)
 			if !slices.Equal(got, want) || !slices.Contains(got, known.Code) {
 				t.Fatalf("%+v: got %v, want %v with %s", filter, got, want, known.Code)
 			}

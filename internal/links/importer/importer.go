@@ -70,7 +70,7 @@ func (im *Importer) Run(ctx context.Context, file *linkcsv.Reader) (*Report, err
 			continue
 		}
 		switch {
-		case err == io.EOF:
+		case errors.Is(err, io.EOF):
 			err = im.write(ctx)
 			im.trimErrors()
 			return &im.report, err

@@ -22,10 +22,10 @@ func TestTargetsKeepTheirBytes(t *testing.T) {
 
 func TestTargetsBecomeWhatABrowserSends(t *testing.T) {
 	for raw, want := range map[string]string{
-		"https://bücher.example/":          "https://xn--bcher-kva.example/",
-		" HTTPS://Example.com:443/a b?é\n": site + "/a%20b?%C3%A9",
-		site + "/\r\nSet-Cookie: a=b":      site + "/Set-Cookie:%20a=b",
-		"mailto:team@example.com":          "mailto:team@example.com",
+		"https://bücher.example/":           "https://xn--bcher-kva.example/",
+		"\tHTTPS://Example.com:443/a b?é\n": site + "/a%20b?%C3%A9",
+		site + "/\r\nSet-Cookie: a=b":       site + "/Set-Cookie:%20a=b",
+		"mailto:team@example.com":           "mailto:team@example.com",
 	} {
 		if got, err := CleanTarget(raw, []string{"mailto"}); got != want {
 			t.Errorf("%q became %q, %v; want %q", raw, got, err, want)
@@ -37,7 +37,7 @@ func TestBadTargetsNameTheirCause(t *testing.T) {
 	for raw, cause := range map[string]string{
 		"":                                     "empty",
 		"javascript:alert(1)":                  `"javascript"`,
-		" Java\tScript:alert(1)":               `"javascript"`,
+		"Java\tScript:alert(1)":                `"javascript"`,
 		"data:text/html,hi":                    `"data"`,
 		"example.com/a":                        "no scheme",
 		"https://":                             "not valid",

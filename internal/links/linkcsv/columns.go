@@ -3,6 +3,7 @@
 package linkcsv
 
 import (
+	"slices"
 	"strings"
 	"unicode"
 )
@@ -52,8 +53,8 @@ type header [numColumns]int
 // parseHeader reports whether the cells name a target and a code.
 func parseHeader(cells []string) (header, bool) {
 	positions := make(map[string]int, len(cells))
-	for i := len(cells) - 1; i >= 0; i-- {
-		positions[foldName(cells[i])] = i
+	for i, cell := range slices.Backward(cells) {
+		positions[foldName(cell)] = i
 	}
 	var h header
 	for c, names := range columnNames {

@@ -73,7 +73,7 @@ func NewReader(file io.Reader, options Options) (*Reader, error) {
 	}
 	for r.records.line <= maxHeaderLine {
 		text, last, err := r.records.window()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			break
 		} else if err != nil {
 			return nil, err
@@ -86,7 +86,7 @@ func NewReader(file io.Reader, options Options) (*Reader, error) {
 				return r, err
 			}
 		}
-		if err := r.records.skipLine(); err != nil && err != io.EOF {
+		if err := r.records.skipLine(); err != nil && !errors.Is(err, io.EOF) {
 			return nil, err
 		}
 	}

@@ -38,7 +38,7 @@ func (r *records) window() (text []byte, last bool, err error) {
 	} else {
 		text, _ = r.text.Peek(r.text.Buffered())
 	}
-	if r.err != nil && (r.err != io.EOF || len(text) == 0) {
+	if r.err != nil && (!errors.Is(r.err, io.EOF) || len(text) == 0) {
 		return nil, true, r.err
 	}
 	return text, r.err != nil, nil
