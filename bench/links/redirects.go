@@ -18,7 +18,7 @@ func weirRound(b *harness.B, weir *testbed.Weir, load harness.Load, otherPIDs ..
 	b.ProfileWeir(weir)
 	var sample harness.Sample
 	var during time.Duration
-	pids := append(otherPIDs, weir.PID)
+	pids := append([]int{weir.PID}, otherPIDs...)
 	whole := b.CPUDuring(func() {
 		during = b.CPUDuring(func() { sample = b.Wrk(load, pids...) }, pids...)
 		if load.Check != unknownTraffic.check {

@@ -12,7 +12,7 @@ const connections = 400
 
 func run(b *harness.B) {
 	s := &servers{suite: b, links: b.Scaled(1_000_000)}
-	b.Case("import", func(b *harness.B) {
+	b.Case("import", func(*harness.B) {
 		s.weir()
 		harness.AtMost("seconds to import the links", s.importTime.Seconds(), 30)
 	})
