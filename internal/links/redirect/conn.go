@@ -157,12 +157,12 @@ func (c *conn) waitUpTo(d time.Duration) {
 
 func (c *conn) Write(p []byte) (int, error) {
 	const slack = linger / 4
+	c.pipelines = c.pipelines || c.phase == answered // a second answer with no read between
 	if c.phase = answered; c.armedAt.IsZero() || time.Since(c.armedAt) > slack {
 		c.armedAt = time.Now()
 		_ = c.SetReadDeadline(c.armedAt.Add(linger))
 		_ = c.SetWriteDeadline(c.armedAt.Add(c.timeouts.Write + slack))
 	}
-	c.pipelines = c.pipelines || len(c.unread) > 0
 	if c.raw != nil && c.lingers && c.buffer == nil && len(p) <= len(readAhead{}) {
 		c.buffer = readAheads.Get().(*readAhead)
 		c.unsent = c.buffer[:copy(c.buffer[:], p)] // receive sends it
