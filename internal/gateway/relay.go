@@ -40,7 +40,7 @@ func (v *visit) relay(response *http.Response, progress *listen.Progress) (err e
 	// Most answers come in one read. One of unknown length may be events, which are long in coming.
 	var first int
 	if response.ContentLength >= 0 {
-		if first, err = response.Body.Read(buffer[:]); err != nil && err != io.EOF {
+		if first, err = response.Body.Read(buffer[:]); err != nil && !errors.Is(err, io.EOF) {
 			return err
 		}
 	}
