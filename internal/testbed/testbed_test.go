@@ -12,7 +12,8 @@ func TestRedisRestartsOnItsPortBehindAProxy(t *testing.T) {
 	redis := StartRedis(t)
 	proxy := StartProxy(t, redis.Addr)
 	through := &Redis{Addr: proxy.Addr}
-	for name, fault := range map[string]func(){"refuse": proxy.Refuse, "black hole": proxy.BlackHole, "kill": redis.Kill} {
+	kill := func() { redis.Kill() } // a method value would keep the first process
+	for name, fault := range map[string]func(){"refuse": proxy.Refuse, "black hole": proxy.BlackHole, "kill": kill} {
 		fault()
 		if through.answers() {
 			t.Errorf("%s: Redis still answers", name)
