@@ -3,6 +3,7 @@ package gateway
 import (
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/weirproject/weir/bench/harness"
@@ -37,7 +38,7 @@ func serveSlowBackend(args []string) error {
 func overloadMemory(b *harness.B) {
 	weir := startWeir(b, slowConfig, b.StartPeer(harness.LoadCores, "slow").Addr)
 	rows := [][]string{{"load", "offered, times capacity", "complete answers/s", "504s so far", "RSS MiB"}}
-	var overloaded []float64
+	var overloaded, answered []float64
 	for step, clients := range []int{50, 500, 500, 500, 500} {
 		complete := weir.Metric("weir_gateway_requests_total", `outcome="ok"`)
 		result := b.RunLoad(harness.Load{
@@ -55,9 +56,10 @@ func overloadMemory(b *harness.B) {
 			harness.Figure(complete / seconds), harness.Figure(late), harness.Figure(mebibytes),
 		})
 		if step > 0 {
-			overloaded = append(overloaded, mebibytes)
+			overloaded, answered = append(overloaded, mebibytes), append(answered, complete/seconds)
 		}
 	}
 	harness.Table(rows)
+	harness.AtLeast("complete answers a second in the worst step of the overload", slices.Min(answered), slowCapacity/2)
 	harness.AtMost("memory at the end of the overload over that after its first step", overloaded[len(overloaded)-1]/overloaded[0], 1.1)
 }

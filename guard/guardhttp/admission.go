@@ -3,6 +3,7 @@ package guardhttp
 import (
 	"context"
 	"net/http"
+	"runtime"
 	"time"
 
 	"github.com/weirproject/weir/guard"
@@ -44,6 +45,7 @@ func (a Admission) Wrap(next http.Handler) http.Handler {
 		slot, err := a.Gate.Enter(ctx)
 		if err != nil {
 			ProblemOf(err).Write(w)
+			runtime.Gosched() // or clients that ask again at once would run ahead of the admitted requests
 			return
 		}
 		defer slot.Release()

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"runtime"
 	"strings"
 	"time"
 
@@ -54,6 +55,10 @@ func (r *route) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	begun := v.status != 0
 	if err != nil && !begun {
 		v.refuse(err)
+		// A refused client that asks again at once keeps its goroutine in the scheduler's
+		// local queue, ahead of admitted calls that the network has woken. Under overload
+		// those would time out unread, so a refusal goes to the back first.
+		runtime.Gosched()
 	}
 	v.record(err)
 	if _, passed := errors.AsType[passedOn](err); err != nil && begun && !passed {
