@@ -135,13 +135,20 @@ outbox: {backoff: {first: 1ms, max: 1ms}, lanes: {light: {timeout: 5m}}}`, app.u
 		enqueue(t, weir, `{"source": "app", "path": "/"}`)
 	}
 	testbed.Eventually(t, "the breaker to open", func() bool { return weir.Metric("weir_outbox_withheld_total", `outcome="dependency_unavailable"`) > 0 })
-	arrivals := app.await(len(app.seen()) + 3)
-	if last := len(arrivals) - 1; arrivals[last].at.Sub(arrivals[last-1].at).Milliseconds() < 500 || len(arrivals) > deliveries/2 {
-		t.Errorf("%d attempts, the last %v apart", len(arrivals), arrivals[last].at.Sub(arrivals[last-1].at))
+	// Attempts from before it opened may still be arriving, so the probes are told by their spacing.
+	testbed.Eventually(t, "three attempts a probe interval apart", func() bool {
+		arrivals := app.seen()
+		last := len(arrivals) - 1
+		apart := func(i int) bool { return arrivals[i].at.Sub(arrivals[i-1].at).Milliseconds() >= 500 }
+		return apart(last) && apart(last-1)
+	})
+	if attempts := len(app.seen()); attempts > deliveries/2 {
+		t.Errorf("%d attempts of %d deliveries while the breaker was open", attempts, deliveries)
 	}
 
 	healthy.Store(true)
-	open.await(t, 2)
+	// Attempts that were started along with the probe may take the step's other slots.
+	testbed.Eventually(t, "attempts to resume", func() bool { now, _ := open.read(); return now >= 2 })
 	close(release)
 	awaitTotals(t, weir, 0, 0)
 	if _, peak := open.read(); peak > 4 {
