@@ -20,6 +20,7 @@ func Serve(options Options) error {
 	defer signal.Stop(stops)
 	defer signal.Stop(hangups)
 
+	paceCollector()
 	a := &App{options: options}
 	defer a.close()
 	ctx, cancel := context.WithCancel(context.Background())

@@ -4,7 +4,6 @@ package browser
 import (
 	"context"
 	"os"
-	"testing"
 
 	"github.com/chromedp/chromedp"
 
@@ -12,7 +11,7 @@ import (
 )
 
 // Start returns a tab in a headless browser, which closes when the test ends.
-func Start(t *testing.T) context.Context {
+func Start(t testbed.TB) context.Context {
 	options := append(chromedp.DefaultExecAllocatorOptions[:],
 		chromedp.ExecPath(testbed.Need(t, "chromium")), chromedp.WSURLReadTimeout(testbed.Patience),
 		chromedp.Flag("disable-component-update", true), chromedp.Flag("disable-quic", true), chromedp.DisableGPU,
