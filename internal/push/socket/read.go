@@ -7,6 +7,8 @@ import (
 
 	"github.com/gobwas/ws"
 	"golang.org/x/sys/unix"
+
+	"github.com/weirproject/weir/internal/rawsocket"
 )
 
 const (
@@ -69,7 +71,7 @@ func (c *Conn) readLocked() {
 
 func (c *Conn) readSocketLocked(p []byte) (int, error) {
 	for {
-		n, err := unix.Read(int(c.fd), p)
+		n, err := rawsocket.Receive(uintptr(c.fd), p)
 		switch {
 		case errors.Is(err, unix.EINTR):
 		case err != nil:

@@ -11,5 +11,3 @@ func newTransport(*Server) (transport, error) { return new(goroutines), nil }
 func limitUnsent(fd int) {
 	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_SNDBUF, unsentBytes+segmentBytes) // the write timeout still holds
 }
-
-func send(fd int, p []byte, _ bool) (int, error) { return unix.Write(fd, p) }

@@ -8,6 +8,8 @@ import (
 
 	"github.com/gobwas/ws"
 	"golang.org/x/sys/unix"
+
+	"github.com/weirproject/weir/internal/rawsocket"
 )
 
 const (
@@ -145,7 +147,11 @@ func (c *Conn) writeSocketLocked(p []byte) (written int, err error) {
 	for written < len(p) {
 		chunk := p[written:min(len(p), written+segmentBytes-int(c.unmarked))]
 		mark := int(c.unmarked)+len(chunk) >= segmentBytes/2
-		n, err := send(int(c.fd), chunk, mark)
+		send := rawsocket.Send
+		if mark {
+			send = rawsocket.SendSegment
+		}
+		n, err := send(uintptr(c.fd), chunk)
 		if errors.Is(err, unix.EINTR) {
 			continue
 		}
