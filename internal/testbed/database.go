@@ -36,12 +36,12 @@ func (d Database) Open(t TB) *sql.DB {
 func (d Database) Exec(t TB, statements ...string) {
 	t.Helper()
 	for _, statement := range statements {
-		must(t, execOnce(d.driver, d.DSN, statement))
+		must(t, d.execOnce(statement))
 	}
 }
 
-func execOnce(driver, dsn, statement string) error {
-	db, err := sql.Open(driver, dsn)
+func (d Database) execOnce(statement string) error {
+	db, err := sql.Open(d.driver, d.DSN)
 	if err != nil {
 		return err
 	}

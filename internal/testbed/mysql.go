@@ -1,14 +1,11 @@
 package testbed
 
 import (
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
-	"sync"
-	"sync/atomic"
 	"testing"
 
 	_ "github.com/go-sql-driver/mysql" // registers "mysql"
@@ -17,13 +14,11 @@ import (
 // MySQL is a MariaDB server, or MySQL's own where WEIR_MYSQLD names its mysqld.
 // The user root needs no password.
 type MySQL struct {
-	*Process
-	Addr string // 127.0.0.1:port
+	sqlServer
 
-	t         TB
-	program   string
-	args      []string
-	databases atomic.Int64
+	t       TB
+	program string
+	args    []string
 }
 
 // StartMySQL starts a private server with extra flags, such as
@@ -34,7 +29,7 @@ func StartMySQL(t TB, flags ...string) *MySQL {
 	dir, port := ScratchDir(t), FreePort(t)
 	data := filepath.Join(dir, "data")
 	must(t, os.Mkdir(data, 0o700))
-	m := &MySQL{Addr: loopback(port), t: t, program: mysqlProgram(t)}
+	m := &MySQL{sqlServer: sqlServer{Addr: loopback(port), named: mysqlDatabase}, t: t, program: mysqlProgram(t)}
 	m.args = []string{
 		"--no-defaults", "--datadir=" + data, "--tmpdir=" + dir, "--socket=" + filepath.Join(dir, "socket"),
 		"--bind-address=127.0.0.1", "--port=" + strconv.Itoa(port), "--max-connections=1000",
@@ -70,15 +65,7 @@ func (m *MySQL) Restart() {
 		m.Kill()
 	}
 	m.Process = Start(m.t, exec.Command(m.program, m.args...))
-	m.Await(func() bool { return execOnce("mysql", mysqlDatabase(m.Addr, "").DSN, "do 1") == nil })
-}
-
-// Database creates an empty database.
-func (m *MySQL) Database(t TB) Database {
-	t.Helper()
-	name := fmt.Sprintf("test%d", m.databases.Add(1))
-	must(t, execOnce("mysql", mysqlDatabase(m.Addr, "").DSN, "create database "+name))
-	return mysqlDatabase(m.Addr, name)
+	m.Await(m.answers)
 }
 
 func mysqlDatabase(addr, name string) Database {
@@ -89,21 +76,13 @@ func mysqlDatabase(addr, name string) Database {
 	}
 }
 
-var sharedMySQL struct {
-	sync.Mutex
-	server *MySQL
-}
+var sharedMySQL sharedServer
 
 // MySQLDatabase creates an empty database on a server that the tests of this
 // process share.
 func MySQLDatabase(t TB) Database {
 	t.Helper()
-	sharedMySQL.Lock()
-	defer sharedMySQL.Unlock()
-	if sharedMySQL.server == nil {
-		sharedMySQL.server = StartMySQL(&processLong{TB: t})
-	}
-	return sharedMySQL.server.Database(t)
+	return sharedMySQL.database(t, func(t TB) *sqlServer { return &StartMySQL(t).sqlServer })
 }
 
 // EachStore runs test on both of Weir's stores. It passes the config's

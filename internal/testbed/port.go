@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"strconv"
+	"syscall"
 )
 
 // FreePort returns a loopback TCP port that stays this test's to the end, also
@@ -20,13 +21,24 @@ func FreePort(t TB) int {
 			continue
 		}
 		t.Cleanup(func() { claim.Close() })
-		if listener, err := net.Listen("tcp", loopback(port)); err == nil {
-			listener.Close()
+		if bindable(t, port) {
 			return port
 		}
 	}
 	t.Fatalf("testbed: no free port")
 	return 0
+}
+
+// bindable does not listen: a process that another test is forking would keep
+// that listener, and so the port, until it has started.
+func bindable(t TB, port int) bool {
+	t.Helper()
+	socket, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM, 0)
+	must(t, err)
+	defer syscall.Close(socket)
+	syscall.CloseOnExec(socket)
+	must(t, syscall.SetsockoptInt(socket, syscall.SOL_SOCKET, syscall.SO_REUSEADDR, 1))
+	return syscall.Bind(socket, &syscall.SockaddrInet4{Addr: [4]byte{127, 0, 0, 1}, Port: port}) == nil
 }
 
 // FreeAddr is FreePort as "127.0.0.1:port".

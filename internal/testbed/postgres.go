@@ -1,25 +1,17 @@
 package testbed
 
 import (
-	"fmt"
 	"os"
 	"os/exec"
 	"os/user"
 	"strconv"
-	"sync"
-	"sync/atomic"
 	"syscall"
 
 	_ "github.com/jackc/pgx/v5/stdlib" // registers "pgx"
 )
 
 // Postgres is a PostgreSQL server. The user postgres needs no password.
-type Postgres struct {
-	*Process
-	Addr string // 127.0.0.1:port
-
-	databases atomic.Int64
-}
+type Postgres struct{ sqlServer }
 
 // StartPostgres starts a private server with extra flags, such as
 // "--max_connections=20". Tests that do not stop it share one through
@@ -37,10 +29,10 @@ func StartPostgres(t TB, flags ...string) *Postgres {
 	}
 	runToEnd(t, command("initdb", "--username=postgres", "--auth=trust", "--no-sync", "--no-locale", "--encoding=UTF8"))
 	args := []string{"-h", "127.0.0.1", "-p", strconv.Itoa(port), "-k", "", "-F", "--max_connections=300", "--dynamic_shared_memory_type=mmap"}
-	p := &Postgres{Addr: loopback(port), Process: Start(t, command("postgres", append(args, flags...)...))}
+	p := &Postgres{sqlServer{Addr: loopback(port), named: postgresDatabase, Process: Start(t, command("postgres", append(args, flags...)...))}}
 	// An immediate shutdown gives back the shared memory that SIGKILL would leak.
 	t.Cleanup(func() { p.Signal(syscall.SIGQUIT); p.Wait() })
-	p.Await(func() bool { return execOnce("pgx", postgresDatabase(p.Addr, "postgres").DSN, "select 1") == nil })
+	p.Await(p.answers)
 	return p
 }
 
@@ -60,32 +52,16 @@ func unprivileged(t TB) *syscall.Credential {
 	return &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
 }
 
-// Database creates an empty database.
-func (p *Postgres) Database(t TB) Database {
-	t.Helper()
-	name := fmt.Sprintf("test%d", p.databases.Add(1))
-	postgresDatabase(p.Addr, "postgres").Exec(t, "create database "+name)
-	return postgresDatabase(p.Addr, name)
-}
-
 func postgresDatabase(addr, name string) Database {
 	url := "postgres://postgres@" + addr + "/" + name + "?sslmode=disable"
 	return Database{Addr: addr, Name: name, URL: url, DSN: url, driver: "pgx"}
 }
 
-var sharedPostgres struct {
-	sync.Mutex
-	server *Postgres
-}
+var sharedPostgres sharedServer
 
 // PostgresDatabase creates an empty database on a server that the tests of this
 // process share.
 func PostgresDatabase(t TB) Database {
 	t.Helper()
-	sharedPostgres.Lock()
-	defer sharedPostgres.Unlock()
-	if sharedPostgres.server == nil {
-		sharedPostgres.server = StartPostgres(&processLong{TB: t})
-	}
-	return sharedPostgres.server.Database(t)
+	return sharedPostgres.database(t, func(t TB) *sqlServer { return &StartPostgres(t).sqlServer })
 }

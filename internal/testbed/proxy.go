@@ -57,6 +57,7 @@ func (p *Proxy) Heal() {
 	p.t.Helper()
 	p.proxy.Toxics.ResetToxics(context.Background())
 	if !p.proxy.Enabled {
-		must(p.t, p.proxy.Start())
+		// A process that was being forked may hold the old listener a moment longer.
+		Eventually(p.t, "the proxy to listen again", func() bool { return p.proxy.Start() == nil })
 	}
 }

@@ -20,6 +20,9 @@ type WeirOptions struct {
 	DataDir  string            // a new folder when empty
 	Env      []string          // NAME=value
 	Launcher []string          // a command that execs the server, such as taskset -c 0
+	// Patient raises the timeouts of the store and the listeners to Patience,
+	// where Config sets none. It is for drills that are not about them.
+	Patient bool
 }
 
 // Weir is the built binary, serving.

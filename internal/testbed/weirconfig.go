@@ -26,6 +26,14 @@ func (w *Weir) WriteConfig(config string) {
 			*listener.addr = FreeAddr(w.t)
 		}
 		change(listener.addr, w.expand(setDefault(section(top, listener.section), "listen", *listener.addr)))
+		if w.options.Patient {
+			for _, timeout := range []string{"header", "read", "write"} {
+				setDefault(section(section(top, listener.section), "timeouts"), timeout, Patience.String())
+			}
+		}
+	}
+	if w.options.Patient {
+		setDefault(section(top, "store"), "timeout", Patience.String())
 	}
 	setDefault(section(top, "shutdown"), "delay", "0s")
 	if w.options.Database != "" {
