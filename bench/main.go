@@ -17,9 +17,10 @@ import (
 	"github.com/weirproject/weir/bench/links"
 	"github.com/weirproject/weir/bench/outbox"
 	"github.com/weirproject/weir/bench/push"
+	"github.com/weirproject/weir/bench/whole"
 )
 
-var suites = []harness.Suite{guard.Suite, links.Suite, gateway.Suite, push.Suite, outbox.Suite}
+var suites = []harness.Suite{guard.Suite, links.Suite, gateway.Suite, push.Suite, outbox.Suite, whole.Suite}
 
 func main() {
 	run := runSuites

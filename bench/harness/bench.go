@@ -68,6 +68,13 @@ func (b *B) Case(name string, f func(b *B)) {
 	}
 }
 
+// Part runs f, and then ends what f started.
+func (b *B) Part(f func(b *B)) {
+	if part := b.child("part"); !part.run(func() { f(part) }) {
+		runtime.Goexit()
+	}
+}
+
 // Wants reports whether any of the named cases will run, so that costly set-up
 // for them can be left out.
 func (b *B) Wants(names ...string) bool { return slices.ContainsFunc(names, b.Cases.MatchString) }

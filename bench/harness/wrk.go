@@ -25,6 +25,8 @@ type Load struct {
 	// Check is a Lua expression over status, headers and body that is true of a
 	// right answer: `status == 302 and headers["Location"] == "https://example.com/"`.
 	Check string
+	// Served, if set, is true of those right answers that are no refusal.
+	Served string
 	// Sampled checks the answers of one connection in eight, for loads where Lua
 	// would hold wrk back. The others must only not be 4xx or 5xx, unless the
 	// checked answers are.
@@ -38,8 +40,9 @@ type LoadResult struct {
 	P50, P99     time.Duration
 	SocketErrors int // timeouts included
 	Wrong        int // answers that failed the check
+	Served       int // checked answers that Load.Served held for
 	errorAnswers int // 4xx and 5xx
-	firstWrong   string
+	FirstWrong   string
 }
 
 //go:embed wrk.lua
@@ -51,7 +54,7 @@ func (b *B) Wrk(load Load, pids ...int) Sample {
 	var result LoadResult
 	cpu := b.CPUDuring(func() { result = b.RunLoad(load) }, pids...)
 	if result.Requests == 0 || result.Wrong > 0 || result.SocketErrors > 0 {
-		b.Fatalf("%d answers, %d wrong, %d socket errors %s", result.Requests, result.Wrong, result.SocketErrors, result.firstWrong)
+		b.Fatalf("%d answers, %d wrong, %d socket errors %s", result.Requests, result.Wrong, result.SocketErrors, result.FirstWrong)
 	}
 	return result.Sample(cpu)
 }
@@ -83,7 +86,8 @@ func (b *B) RunLoad(load Load) LoadResult {
 	result.Requests += checked.Requests
 	result.SocketErrors += checked.SocketErrors
 	result.Wrong += checked.Wrong
-	result.firstWrong = checked.firstWrong
+	result.Served = checked.Served
+	result.FirstWrong = checked.FirstWrong
 	return result
 }
 
@@ -91,6 +95,9 @@ func (b *B) runWrk(load Load) LoadResult {
 	script := load.Script + "\n"
 	if load.Check != "" {
 		script += "function is_right(status, headers, body) return " + load.Check + " end\n"
+	}
+	if load.Served != "" {
+		script += "function is_served(status, headers, body) return " + load.Served + " end\n"
 	}
 	file := filepath.Join(b.TempDir(), "load.lua")
 	b.Must(os.WriteFile(file, []byte(script+wrkScript), 0o600))
@@ -104,10 +111,10 @@ func (b *B) runWrk(load Load) LoadResult {
 	run := testbed.Run(b, b.Command(LoadCores, testbed.Need(b, "wrk"), append(args, load.URL)...))
 	_, figures, _ := strings.Cut(run.Stdout, "figures:")
 	var r LoadResult
-	_, err := fmt.Sscan(figures, &r.Requests, &r.Elapsed, &r.P50, &r.P99, &r.SocketErrors, &r.errorAnswers, &r.Wrong)
+	_, err := fmt.Sscan(figures, &r.Requests, &r.Elapsed, &r.P50, &r.P99, &r.SocketErrors, &r.errorAnswers, &r.Wrong, &r.Served)
 	if err != nil || run.Stderr != "" {
 		b.Fatalf("wrk: %s%s", run.Stdout, run.Stderr)
 	}
-	_, r.firstWrong, _ = strings.Cut(figures, "\n")
+	_, r.FirstWrong, _ = strings.Cut(figures, "\n")
 	return r
 }
