@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"log/slog"
 	"net/http"
 	"reflect"
 	"strings"
@@ -17,6 +16,7 @@ import (
 	"github.com/weirproject/weir/internal/links/catalog"
 	"github.com/weirproject/weir/internal/links/clicks"
 	"github.com/weirproject/weir/internal/links/link"
+	"github.com/weirproject/weir/internal/store"
 )
 
 const maxIdempotencyKeyBytes = 255
@@ -168,14 +168,12 @@ func (s *Service) edit(ctx context.Context, in *editRequest) (*linkAnswer, error
 
 func (s *Service) delete(ctx context.Context, in *deleteRequest) (*struct{}, error) {
 	key := s.key(in.Address)
-	id, err := s.catalog.Delete(ctx, key, in.check)
-	if err != nil {
-		return nil, s.explain(key, err)
-	}
-	if err := clicks.Forget(ctx, s.db, id); err != nil {
-		slog.Warn("a deleted link's statistics still take space", "code", key.Code, "error", err)
-	}
-	return nil, nil
+	return nil, s.explain(key, s.catalog.Delete(ctx, key, func(ctx context.Context, tx *store.Tx, l *link.Link) error {
+		if err := in.check(l); err != nil {
+			return err
+		}
+		return clicks.Forget(ctx, tx, l.ID)
+	}))
 }
 
 // check also takes a weak tag, which is what a compressing proxy makes of ours.

@@ -5,6 +5,7 @@ import (
 	"os"
 	"regexp"
 	"strconv"
+	"time"
 
 	"github.com/weirproject/weir/internal/links/cache"
 	"github.com/weirproject/weir/internal/links/link"
@@ -20,6 +21,7 @@ type Config struct {
 	NotFoundRedirect string         `yaml:"not_found_redirect"`
 	Domains          []DomainConfig `yaml:"domains"`
 	Schemes          []string       `yaml:"schemes"` // allowed in targets, besides http and https
+	Budget           time.Duration  `yaml:"budget"`  // how long a visitor may wait for the database
 	Country          CountryConfig  `yaml:"country"`
 	Cache            cache.Config   `yaml:"cache"`
 	ClickBuffer      setting.Size   `yaml:"click_buffer"` // for clicks while the database is away
@@ -39,7 +41,7 @@ type CountryConfig struct {
 
 // DefaultConfig returns the section's defaults.
 func DefaultConfig() Config {
-	return Config{Config: listen.DefaultConfig(8080), Cache: cache.DefaultConfig(), ClickBuffer: 128 * setting.MiB}
+	return Config{Config: listen.DefaultConfig(8080), Budget: 2 * time.Second, Cache: cache.DefaultConfig(), ClickBuffer: 128 * setting.MiB}
 }
 
 var schemePattern = regexp.MustCompile(`^[a-z][a-z0-9+.-]*$`)
@@ -47,6 +49,7 @@ var schemePattern = regexp.MustCompile(`^[a-z][a-z0-9+.-]*$`)
 // Check reports what is wrong with c.
 func (c Config) Check(r setting.Report) {
 	c.Config.Check(r)
+	setting.Positive(r, "budget", c.Budget)
 	c.Cache.Check(r.At("cache"))
 	c.domains(r)
 	if c.BaseURL == "" && !c.Loopback() {

@@ -66,7 +66,9 @@ func New(ctx context.Context, cfg Config, d Dependencies) (*Service, error) {
 		recorder: clicks.NewRecorder(d.DB, int(cfg.ClickBuffer), d.Metrics),
 		timeouts: d.API.Timeouts(), imports: make(chan struct{}, maxImports),
 	}
-	links, err := cache.New(ctx, cache.Options{Config: cfg.Cache, Source: s.catalog, Redis: d.Redis, Epoch: d.DB.Epoch(), Metrics: d.Metrics})
+	links, err := cache.New(ctx, cache.Options{
+		Config: cfg.Cache, Budget: cfg.Budget, Source: s.catalog, Redis: d.Redis, Epoch: d.DB.Epoch(), Metrics: d.Metrics,
+	})
 	if err != nil {
 		return nil, fmt.Errorf("links: %w", err)
 	}
@@ -77,7 +79,7 @@ func New(ctx context.Context, cfg Config, d Dependencies) (*Service, error) {
 		}
 	}
 	s.Server = redirect.NewServer(d.Listener, redirect.Options{
-		Domains: s.domains, Cache: links, Catalog: s.catalog, Clicks: s.recorder, Controls: d.Controls,
+		Domains: s.domains, Cache: links, Catalog: s.catalog, Budget: cfg.Budget, Clicks: s.recorder, Controls: d.Controls,
 		Proxies: d.Proxies, CountryHeader: cfg.Country.Header, Atlas: atlas, Metrics: d.Metrics,
 	})
 	s.register(d.API)

@@ -61,6 +61,7 @@ type Source interface {
 // Cache is safe for concurrent use.
 type Cache struct {
 	cfg     Config
+	budget  time.Duration
 	source  Source
 	links   *otter.Cache[string, Entry]
 	shared  *sharedTier // nil without Redis
@@ -79,6 +80,7 @@ type Cache struct {
 // Options are what a cache is built from.
 type Options struct {
 	Config
+	Budget  time.Duration // bounds a miss, its time in the queue included
 	Source  Source
 	Redis   redis.UniversalClient // may be nil
 	Epoch   string                // the store's, which keeps other histories' links out
@@ -95,7 +97,7 @@ func New(ctx context.Context, o Options) (*Cache, error) {
 		return nil, err
 	}
 	c := &Cache{
-		cfg: o.Config, source: o.Source, links: links, wake: make(chan struct{}, 1),
+		cfg: o.Config, budget: o.Budget, source: o.Source, links: links, wake: make(chan struct{}, 1),
 		unknown: map[string]time.Time{}, loads: map[string]*load{},
 	}
 	c.registerMetrics(o.Metrics)

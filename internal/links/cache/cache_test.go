@@ -16,6 +16,8 @@ import (
 	"github.com/weirproject/weir/internal/links/link"
 )
 
+const loadBudget = 2 * time.Second
+
 // slowSource reads at once, and answers only after its delay.
 type slowSource struct {
 	catalog.Watcher
@@ -61,7 +63,7 @@ func (s *slowSource) set(code, target string, delay time.Duration, err error) {
 func withCache(t *testing.T, test func(t *testing.T, source *slowSource, get func(string) string)) {
 	synctest.Test(t, func(t *testing.T) {
 		source := &slowSource{links: map[link.Key]*link.Link{}}
-		c, err := New(t.Context(), Options{Config: DefaultConfig(), Source: source, Metrics: prometheus.NewRegistry()})
+		c, err := New(t.Context(), Options{Config: DefaultConfig(), Budget: loadBudget, Source: source, Metrics: prometheus.NewRegistry()})
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -171,5 +173,36 @@ func TestMissesAreReadTogetherAndWaitNoLongerThanTheirBudget(t *testing.T) {
 		}
 		source.set("a", "target", time.Hour, nil)
 		want(t, "wait on a silent database", flood("y", "failed"), loadBudget)
+	})
+}
+
+func TestAMissDoesNotFailWithThoseThatWaitedLonger(t *testing.T) {
+	withCache(t, func(t *testing.T, source *slowSource, get func(string) string) {
+		source.set("a", "target", time.Hour, nil)
+		for i := range loaders + 1 { // the last finds every loader stuck
+			go get(fmt.Sprint("x", i))
+			time.Sleep(time.Millisecond)
+		}
+		time.Sleep(loadBudget - 50*time.Millisecond)
+		source.set("a", "target", 100*time.Millisecond, nil)
+		want(t, "once the database answers again", get("a"), "target")
+	})
+}
+
+func FuzzEntriesFromRedis(f *testing.F) {
+	whole := newEntry("sale", &link.Link{ID: 7, URL: "https://example.com/", ExpiresAt: time.Unix(2e9, 0)}, time.Unix(1e9, 0))
+	for _, seed := range []Entry{whole, whole[:entryHead], whole[:entryHead+4], "", "not an entry, though long enough"} {
+		f.Add(string(seed), "sale")
+	}
+	f.Fuzz(func(t *testing.T, stored, key string) {
+		entry := Entry(stored)
+		if !entry.isFor(key) {
+			return
+		}
+		now := time.Unix(1_800_000_000, 0)
+		fresh := entry.freshUntil(now)
+		if fresh.stale(now) || !fresh.isFor(key) || fresh.URL() == "" || fresh.URL() != entry.URL() || fresh.ID() != entry.ID() || fresh.Gone(now) != entry.Gone(now) {
+			t.Errorf("%q became %q", entry, fresh)
+		}
 	})
 }

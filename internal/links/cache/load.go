@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -20,8 +21,6 @@ const (
 	loaders          = 3
 	maxLoadsPerQuery = 256
 	maxQueue         = 1 << 16
-	// loadBudget bounds a miss, its time in the queue included.
-	loadBudget = 2 * time.Second
 )
 
 var (
@@ -53,7 +52,7 @@ func (c *Cache) loadLocked(key string, now time.Time) (*load, error) {
 	case len(c.queue) >= maxQueue:
 		return nil, errQueueFull
 	}
-	l := &load{key: strings.Clone(key), stamp: c.stamps[catalog.Bucket(key)], deadline: now.Add(loadBudget)}
+	l := &load{key: strings.Clone(key), stamp: c.stamps[catalog.Bucket(key)], deadline: now.Add(c.budget)}
 	l.done.Add(1)
 	c.loads[l.key] = l
 	if c.queue = append(c.queue, l); len(c.queue) == 1 {
@@ -97,6 +96,10 @@ func (c *Cache) nextBatch() []*load {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	batch := c.queue[:min(len(c.queue), maxLoadsPerQuery)]
+	// A query ends with its oldest load's budget, so much younger ones get their own.
+	if i := slices.IndexFunc(batch, func(l *load) bool { return l.deadline.Sub(batch[0].deadline) > c.budget/4 }); i >= 0 {
+		batch = batch[:i]
+	}
 	if c.queue = c.queue[len(batch):]; len(c.queue) > 0 {
 		c.wakeLoader()
 	} else {

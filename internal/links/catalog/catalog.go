@@ -144,11 +144,15 @@ func each(ctx context.Context, q store.Querier, clauses string, args []any, use 
 	})
 }
 
+// lastMillis ends the year 9999, the last that RFC 3339 can write. People use
+// its end for "never", which west of Greenwich is later still.
+const lastMillis = 253_402_300_799_999
+
 func toMillis(t time.Time) int64 {
 	if t.IsZero() {
 		return 0
 	}
-	return max(1, t.UnixMilli())
+	return min(max(1, t.UnixMilli()), lastMillis)
 }
 
 func fromMillis(ms int64) time.Time {

@@ -1,9 +1,7 @@
 package catalog
 
 import (
-	"cmp"
 	"context"
-	"slices"
 	"strings"
 	"time"
 
@@ -35,17 +33,15 @@ func (c *Catalog) Update(ctx context.Context, key link.Key, change func(*link.Li
 	return updated, err
 }
 
-// Delete removes a link unless check refuses, and returns its ID.
-func (c *Catalog) Delete(ctx context.Context, key link.Key, check func(*link.Link) error) (id uint64, err error) {
-	err = c.edit(ctx, key, func(ctx context.Context, tx *store.Tx, l *link.Link) error {
-		if err := check(l); err != nil {
+// Delete removes a link in one transaction with first, which may refuse.
+func (c *Catalog) Delete(ctx context.Context, key link.Key, first func(context.Context, *store.Tx, *link.Link) error) error {
+	return c.edit(ctx, key, func(ctx context.Context, tx *store.Tx, l *link.Link) error {
+		if err := first(ctx, tx, l); err != nil {
 			return err
 		}
-		id = l.ID
-		_, err := tx.Exec(ctx, `DELETE FROM links WHERE id = ?`, int64(id))
+		_, err := tx.Exec(ctx, `DELETE FROM links WHERE id = ?`, int64(l.ID))
 		return err
 	})
-	return id, err
 }
 
 func (c *Catalog) edit(ctx context.Context, key link.Key, write func(context.Context, *store.Tx, *link.Link) error) error {
@@ -62,35 +58,4 @@ func (c *Catalog) edit(ctx context.Context, key link.Key, write func(context.Con
 		}
 		return c.announceEdit(ctx, tx, key)
 	})
-}
-
-type take struct {
-	link    uint64
-	granted bool
-}
-
-// TakeClick uses one of a link's MaxClicks, and reports whether one was left.
-func (c *Catalog) TakeClick(ctx context.Context, id uint64) (bool, error) {
-	item := &take{link: id}
-	err := c.takes.Do(ctx, item)
-	return err == nil && item.granted, err
-}
-
-func applyTakes(ctx context.Context, tx *store.Tx, items []*take) error {
-	// Nodes that lock rows in the same order cannot deadlock.
-	items = slices.SortedStableFunc(slices.Values(items), func(a, b *take) int { return cmp.Compare(a.link, b.link) })
-	var spent uint64
-	for _, item := range items {
-		if item.granted = false; item.link == spent {
-			continue
-		}
-		changed, err := tx.Exec(ctx, `UPDATE links SET taken = taken + 1 WHERE id = ? AND (taken < max_clicks OR max_clicks = 0)`, int64(item.link))
-		if err != nil {
-			return err
-		}
-		if item.granted = changed == 1; !item.granted {
-			spent = item.link
-		}
-	}
-	return nil
 }

@@ -1,11 +1,13 @@
 package catalog
 
 import (
-	"slices"
-	"strings"
+	"context"
+	"database/sql"
+	"errors"
 	"unicode"
 
 	"github.com/weirproject/weir/internal/links/link"
+	"github.com/weirproject/weir/internal/store"
 )
 
 // Each block of links has a signature: a Bloom filter of the text in them. A
@@ -108,56 +110,20 @@ func appendFolded(dst []byte, text string) []byte {
 	return dst
 }
 
-// Filter picks links. Its zero value picks all.
-type Filter struct {
-	// Search holds terms that must all occur in the code, URL, title or tags,
-	// in any case. One shorter than four bytes must start a word.
-	Search string
-	Tags   []string // all of them
-	Domain *link.Domain
-}
-
-// matcher is a Filter made ready for many links.
-type matcher struct {
-	Filter
-	terms []string
-	grams []gram
-	text  []byte
-}
-
-func newMatcher(f Filter) *matcher {
-	m := &matcher{Filter: f}
-	for word := range strings.FieldsSeq(f.Search) {
-		term := strings.TrimSpace(string(appendFolded(nil, word)))
-		if term == "" {
-			continue
-		}
-		if len(term) < gramBytes {
-			term = " " + term
-		}
-		m.terms = append(m.terms, term)
-		for i := range max(1, len(term)-gramBytes+1) {
-			m.grams = append(m.grams, textGram([]byte(term[i:min(i+gramBytes, len(term))])))
-		}
+// index adds links, in the order of their IDs, to their blocks' signatures.
+func index(ctx context.Context, tx *store.Tx, links []*link.Link) error {
+	firstBlock := int64(links[0].ID / blockLinks)
+	signatures := make([]signature, int64(links[len(links)-1].ID/blockLinks)-firstBlock+1)
+	var stored []byte // only the first block can have earlier links
+	err := tx.QueryRow(ctx, `SELECT bits FROM link_signatures WHERE block = ?`, firstBlock).Scan(&stored)
+	if err != nil && !errors.Is(err, sql.ErrNoRows) {
+		return err
 	}
-	for _, tag := range f.Tags {
-		grams := exactGrams('t', tag)
-		m.grams = append(m.grams, grams[:]...)
+	copy(signatures[0][:], stored)
+	for _, l := range links {
+		signatures[int64(l.ID/blockLinks)-firstBlock].add(l)
 	}
-	if f.Domain != nil {
-		grams := exactGrams('d', f.Domain.Name)
-		m.grams = append(m.grams, grams[:]...)
-	}
-	return m
-}
-
-func (m *matcher) matches(l *link.Link) bool {
-	if m.Domain != nil && l.Domain != m.Domain.Name {
-		return false
-	}
-	if slices.ContainsFunc(m.Tags, func(tag string) bool { return !slices.Contains(l.Tags, tag) }) {
-		return false
-	}
-	m.text = appendSearchText(m.text[:0], l)
-	return !slices.ContainsFunc(m.terms, func(term string) bool { return !strings.Contains(string(m.text), term) })
+	return tx.InsertRows(ctx, `REPLACE INTO link_signatures (block, bits)`, "", len(signatures), func(i int, args []any) []any {
+		return append(args, firstBlock+int64(i), signatures[i][:])
+	})
 }

@@ -7,6 +7,7 @@ import (
 	"hash/crc32"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/weirproject/weir/internal/cluster"
 	"github.com/weirproject/weir/internal/links/link"
@@ -65,7 +66,9 @@ func (c *Catalog) announceEdit(ctx context.Context, tx *store.Tx, key link.Key) 
 	if err != nil && !errors.Is(err, sql.ErrNoRows) {
 		return err
 	}
-	stamp++
+	// By the clock, so that a database that has lost its last edits, as in a
+	// failover, does not give out their stamps again.
+	stamp = max(stamp+1, time.Now().UnixMilli())
 	if _, err := tx.Exec(ctx, `REPLACE INTO link_stamps (bucket, stamp) VALUES (?, ?)`, bucket, stamp); err != nil {
 		return err
 	}

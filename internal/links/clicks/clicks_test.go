@@ -4,8 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/weirproject/weir/internal/links/visitor"
 	"github.com/weirproject/weir/internal/store"
 	"github.com/weirproject/weir/internal/store/storetest"
+	"github.com/weirproject/weir/internal/testbed"
 )
 
 var noon = time.Date(2027, 3, 1, 12, 0, 0, 0, time.UTC)
@@ -45,10 +47,20 @@ func (n *node) must(err error) {
 
 func (n *node) flush() { n.t.Helper(); n.must(n.Flush(n.t.Context())) }
 
+var hoursAhead atomic.Int64
+
 // foldNow folds as if every other node had long been silent.
 func (n *node) foldNow() error {
-	_, err := n.fold(n.t.Context(), time.Now().Add(time.Duration(rand.IntN(1e6)+1)*time.Hour))
+	_, err := n.fold(n.t.Context(), time.Now().Add(time.Duration(hoursAhead.Add(1))*time.Hour))
 	return err
+}
+
+// settleNow settles the pages of these links.
+func (n *node) settleNow(links ...uint64) {
+	n.t.Helper()
+	for _, link := range links {
+		n.must(n.db.Write(n.t.Context(), func(ctx context.Context, tx *store.Tx) error { return settle(ctx, tx, pageOf(link)) }))
+	}
 }
 
 func (n *node) stats(link uint64, bounds ...time.Time) *Stats {
@@ -106,12 +118,10 @@ func TestAClickReadsTheSameAtEveryStage(t *testing.T) {
 			if n.rows("click_journal") != 0 || n.rows("click_summaries") == 0 {
 				t.Fatal("the clicks did not move on")
 			}
-			n.must(n.db.Write(t.Context(), func(ctx context.Context, tx *store.Tx) error {
-				return errors.Join(settle(ctx, tx, 0), settle(ctx, tx, pageOf(eager)))
-			}))
+			n.settleNow(1, eager)
 			check("settled")
 		}
-		if n.rows("click_chunks") != 0 || n.rows("click_summaries") != 6 {
+		if n.rows("click_chunks") != 0 || n.rows("click_summaries WHERE quarter >= 0") != 6 {
 			t.Errorf("%d chunks and %d summaries", n.rows("click_chunks"), n.rows("click_summaries"))
 		}
 	})
@@ -143,11 +153,11 @@ func TestAFoldThatWasCutShortIsFinishedByAnotherNode(t *testing.T) {
 		click()
 		through, _, err := n.claim(t.Context(), time.Now())
 		n.must(err)
-		chunks, _, err := n.sortJournal(t.Context(), through)
+		journal, err := n.sortJournal(t.Context(), through)
 		n.must(err)
 		foldPage := func(number int64) {
 			n.must(n.write(t.Context(), func(ctx context.Context, tx *store.Tx) error {
-				_, err := foldPages(ctx, tx, through, []int64{number}, chunks)
+				_, err := foldPages(ctx, tx, through, []int64{number}, journal.chunks)
 				return err
 			}))
 		}
@@ -185,10 +195,10 @@ func TestWritersAndFoldersThatRaceStayExact(t *testing.T) {
 						n.Record(0, &Click{Link: link, At: noon})
 					}
 					err := n.Flush(t.Context())
-					before, _ := ReadTotals(t.Context(), n.db, links)
-					err = errors.Join(err, n.foldNow())
-					after, _ := ReadTotals(t.Context(), n.db, links)
-					if err != nil || after[eager].Clicks < before[eager].Clicks {
+					before, beforeErr := ReadTotals(t.Context(), n.db, links)
+					foldErr := n.foldNow()
+					after, afterErr := ReadTotals(t.Context(), n.db, links)
+					if err = errors.Join(err, beforeErr, foldErr, afterErr); err != nil || after[eager].Clicks < before[eager].Clicks {
 						t.Errorf("%v, then %v: %v", before, after, err)
 					}
 				}
@@ -217,7 +227,7 @@ func TestDistinctReferrersAreBounded(t *testing.T) {
 			n.must(n.foldNow())
 		}
 		var stored int
-		n.must(n.db.QueryRow(t.Context(), `SELECT SUM(LENGTH(summary)) FROM click_summaries`).Scan(&stored))
+		n.must(n.db.QueryRow(t.Context(), `SELECT SUM(LENGTH(summary)) FROM click_summaries WHERE quarter >= 0`).Scan(&stored))
 		if stored > 30*keptValues {
 			t.Errorf("%d bytes are stored", stored)
 		}
@@ -251,5 +261,95 @@ func TestAFullBacklogGivesUpDetailBeforeTotals(t *testing.T) {
 		if status := n.backlog.report(); status.lost == 0 || status.waiting != 0 || stored+status.lost != int64(len(links)) {
 			t.Errorf("of %d clicks %d are stored, and the status is %+v", len(links), stored, status)
 		}
+	})
+}
+
+func TestALinkKeepsSoManyReferrersInItsLife(t *testing.T) {
+	eachStore(t, func(t *testing.T, n *node) {
+		const quarters = 2 * maxRoster / keptValues
+		flood := func(prefix string, clicksEach int) {
+			for q := range quarters {
+				for i := range keptValues / 2 * clicksEach {
+					n.Record(0, &Click{Link: 1, At: noon.Add(time.Duration(q) * 15 * time.Minute), Referrer: fmt.Appendf(nil, "%s%d-%d.example", prefix, q, i/clicksEach)})
+				}
+			}
+			n.flush()
+			n.must(n.foldNow())
+			n.settleNow(1)
+		}
+		storedHosts := func() int {
+			var all summary
+			n.must(eachBlob(t.Context(), n.db, `SELECT quarter, summary FROM click_summaries WHERE quarter >= 0`, nil, func(_ int64, data []byte) { all.addEncoded(data) }))
+			return len(all.by[byReferrer].counts) - 1 // other
+		}
+		flood("spam", 1)
+		if hosts := storedHosts(); hosts != maxRoster/2 {
+			t.Errorf("%d hosts of one click are stored", hosts)
+		}
+		flood("busy", notableClicks)
+		flood("late", notableClicks)
+		var sum int64
+		stats := n.stats(1)
+		for _, host := range stats.Referrers {
+			sum += host.Clicks
+		}
+		if hosts := storedHosts(); hosts != maxRoster || sum != stats.Clicks || stats.Referrers[0] != (Count{"busy0-0.example", notableClicks}) {
+			t.Errorf("%d hosts are stored, with %d of %d clicks, and %v leads", hosts, sum, stats.Clicks, stats.Referrers[0])
+		}
+	})
+}
+
+func TestADeletedLinkLeavesNoStatistics(t *testing.T) {
+	eachStore(t, func(t *testing.T, n *node) {
+		click := func(link uint64, quarters int) {
+			for q := range quarters {
+				n.Record(0, &Click{Link: link, At: noon.Add(time.Duration(q) * 15 * time.Minute), Referrer: []byte("a.example")})
+			}
+			n.flush()
+		}
+		click(1, summariesPerPurge+1)
+		click(2, 1)
+		click(3, 1)
+		n.must(n.foldNow())
+		n.settleNow(1)
+		click(1, 1) // this one reaches a chunk before the delete
+		n.must(n.foldNow())
+		click(1, 1) // this one the journal
+		for _, link := range []uint64{1, 3} {
+			n.must(n.db.Write(t.Context(), func(ctx context.Context, tx *store.Tx) error { return Forget(ctx, tx, link) }))
+		}
+		for range 2 {
+			click(1, 1) // and these come from a node that has yet to hear of it
+			n.must(n.foldNow())
+			n.settleNow(1)
+		}
+		if left := n.rows("click_summaries WHERE link <> 2") + n.rows("click_chunks") + n.rows("click_journal"); left != 0 {
+			t.Errorf("%d rows are left", left)
+		}
+		n.want(1, Totals{})
+		n.want(2, Totals{Clicks: 1})
+	})
+}
+
+func TestAFoldThatFallsOnOnePageFitsMySQLsPackets(t *testing.T) {
+	eachStore(t, func(t *testing.T, n *node) {
+		clicks := testbed.Size(4000, 70_000) // the second passes 16 MiB
+		padding := strings.Repeat("x", 240)
+		for i := range clicks {
+			n.Record(0, &Click{Link: 1, At: noon, Referrer: fmt.Append(nil, padding, i)})
+		}
+		n.flush()
+		through, _, err := n.claim(t.Context(), time.Now())
+		n.must(err)
+		journal, err := n.sortJournal(t.Context(), through)
+		n.must(err)
+		n.must(n.write(t.Context(), func(ctx context.Context, tx *store.Tx) error {
+			_, err := foldPages(ctx, tx, through, []int64{0}, journal.chunks)
+			return err
+		}))
+		if large := n.rows(fmt.Sprint("click_chunks WHERE LENGTH(records) > ", maxBatchBytes+300)); large != 0 {
+			t.Errorf("%d chunks are too large", large)
+		}
+		n.want(1, Totals{Clicks: int64(clicks)})
 	})
 }

@@ -72,10 +72,11 @@ func (f *Folder) fold(ctx context.Context, now time.Time) (more bool, err error)
 	if err != nil || through == 0 {
 		return false, err
 	}
-	chunks, clicks, err := f.sortJournal(ctx, through)
+	journal, err := f.sortJournal(ctx, through)
 	if err != nil {
 		return false, err
 	}
+	chunks := journal.chunks
 	var due []int64
 	for numbers := slices.Sorted(maps.Keys(chunks)); len(numbers) > 0; {
 		count, size := 0, 0
@@ -92,6 +93,9 @@ func (f *Folder) fold(ctx context.Context, now time.Time) (more bool, err error)
 		}
 		numbers = numbers[count:]
 	}
+	if err := f.purge(ctx, journal.deleted); err != nil {
+		return false, err
+	}
 	for _, number := range due {
 		if err := f.write(ctx, func(ctx context.Context, tx *store.Tx) error { return settle(ctx, tx, number) }); err != nil {
 			return false, err
@@ -106,7 +110,7 @@ func (f *Folder) fold(ctx context.Context, now time.Time) (more bool, err error)
 	})
 	if err == nil {
 		f.folds.Inc()
-		f.folded.Add(float64(clicks))
+		f.folded.Add(float64(journal.clicks))
 	}
 	return more, err
 }
@@ -151,18 +155,26 @@ func (f *Folder) claim(ctx context.Context, now time.Time) (through int64, more 
 	return through, more, err
 }
 
-// sortJournal returns the records of the entries up to through, by page.
-func (f *Folder) sortJournal(ctx context.Context, through int64) (chunks map[int64][]byte, clicks int64, err error) {
-	chunks = map[int64][]byte{}
-	err = eachBlob(ctx, f.db, `SELECT entry, records FROM click_journal WHERE entry <= ?`, []any{through}, func(_ int64, data []byte) {
+// sortedJournal is what one fold moves.
+type sortedJournal struct {
+	chunks  map[int64][]byte // the records, by page
+	deleted []uint64         // links
+	clicks  int64
+}
+
+// sortJournal reads the entries up to through.
+func (f *Folder) sortJournal(ctx context.Context, through int64) (*sortedJournal, error) {
+	sorted := &sortedJournal{chunks: map[int64][]byte{}}
+	return sorted, eachBlob(ctx, f.db, `SELECT entry, records FROM click_journal WHERE entry <= ?`, []any{through}, func(_ int64, data []byte) {
 		for r := range records(data) {
 			number := pageOf(r.link())
-			chunks[number] = append(chunks[number], r...)
-			clicks += r.count()
+			sorted.chunks[number] = append(sorted.chunks[number], r...)
+			if sorted.clicks += r.count(); r.forgets() {
+				sorted.deleted = append(sorted.deleted, r.link())
+			}
 		}
 		runtime.Gosched()
 	})
-	return chunks, clicks, err
 }
 
 // write runs one step of a fold under the lock that all folders share. It then
@@ -195,7 +207,7 @@ func foldPages(ctx context.Context, tx *store.Tx, through int64, numbers []int64
 		if p.folded < through {
 			totals.decode(p.totals)
 			for r := range records(chunks[number]) {
-				totals[r.link()%pageLinks].addRecord(r)
+				totals.addRecord(r)
 			}
 			p.totals, p.folded = totals.encode(), through
 			p.chunks++
@@ -209,7 +221,5 @@ func foldPages(ctx context.Context, tx *store.Tx, through int64, numbers []int64
 	if err := writePages(ctx, tx, changed); err != nil {
 		return nil, err
 	}
-	return due, tx.InsertRows(ctx, `INSERT INTO click_chunks (page, entry, records)`, "", len(changed), func(i int, args []any) []any {
-		return append(args, changed[i].number, through, chunks[changed[i].number])
-	})
+	return due, writeChunks(ctx, tx, through, changed, chunks)
 }

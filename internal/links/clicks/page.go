@@ -3,7 +3,6 @@ package clicks
 import (
 	"context"
 	"database/sql"
-	"encoding/binary"
 
 	"github.com/weirproject/weir/internal/store"
 )
@@ -30,6 +29,15 @@ func (t *pageTotals) decode(data []byte) {
 	d := decoder(data)
 	for i := range t {
 		t[i] = Totals{Clicks: d.number(), BotClicks: d.number()}
+	}
+}
+
+func (t *pageTotals) addRecord(r record) {
+	switch totals := &t[r.link()%pageLinks]; {
+	case r.forgets():
+		*totals = forgotten
+	case *totals != forgotten:
+		totals.addRecord(r)
 	}
 }
 
@@ -87,6 +95,27 @@ func eachBlob(ctx context.Context, q store.Querier, query string, args []any, us
 	})
 }
 
+// writeChunks stores each page's records of the fold that ends at through. All
+// of a fold can fall on one page, which is more than MySQL takes in a packet,
+// so they go in pieces.
+func writeChunks(ctx context.Context, tx *store.Tx, through int64, pages []*page, chunks map[int64][]byte) error {
+	const mostPieces = 2 * maxFoldBytes / maxBatchBytes
+	type piece struct {
+		page, entry int64
+		records     []byte
+	}
+	var pieces []piece
+	for _, p := range pages {
+		for entry, rest := through*mostPieces, chunks[p.number]; len(rest) > 0; entry++ {
+			size := wholeRecords(rest, maxBatchBytes)
+			pieces, rest = append(pieces, piece{p.number, entry, rest[:size]}), rest[size:]
+		}
+	}
+	return tx.InsertRows(ctx, `INSERT INTO click_chunks (page, entry, records)`, "", len(pieces), func(i int, args []any) []any {
+		return append(args, pieces[i].page, pieces[i].entry, pieces[i].records)
+	})
+}
+
 // eachChunk passes on the records that are in a page's totals and not yet in summaries.
 func eachChunk(ctx context.Context, q store.Querier, p *page, use func(record)) error {
 	return eachBlob(ctx, q, `SELECT entry, records FROM click_chunks WHERE page = ?`, []any{p.number}, func(_ int64, data []byte) {
@@ -94,26 +123,4 @@ func eachChunk(ctx context.Context, q store.Querier, p *page, use func(record)) 
 			use(r)
 		}
 	})
-}
-
-func appendNumber(dst []byte, n int64) []byte { return binary.AppendUvarint(dst, uint64(n)) }
-
-// decoder reads stored bytes from the front. Past their end it gives zeros.
-type decoder []byte
-
-func (d *decoder) number() int64 {
-	n, size := binary.Uvarint(*d)
-	if size <= 0 {
-		*d = nil
-		return 0
-	}
-	*d = (*d)[size:]
-	return int64(n)
-}
-
-func (d *decoder) text() []byte {
-	length := uint64(d.number())
-	text := (*d)[:min(length, uint64(len(*d)))]
-	*d = (*d)[len(text):]
-	return text
 }

@@ -10,27 +10,6 @@ import (
 	"github.com/weirproject/weir/internal/store"
 )
 
-// entry is some of the records of one row of the journal.
-type entry struct {
-	number  int64
-	records []byte
-}
-
-// readJournal returns the records that wanted picks. Read it before any page:
-// then an entry that a fold removes meanwhile is found in one or the other.
-func readJournal(ctx context.Context, q store.Querier, wanted func(link uint64) bool) (entries []entry, err error) {
-	err = eachBlob(ctx, q, `SELECT entry, records FROM click_journal`, nil, func(number int64, data []byte) {
-		var kept []byte
-		for r := range records(data) {
-			if wanted(r.link()) {
-				kept = append(kept, r...)
-			}
-		}
-		entries = append(entries, entry{number, kept})
-	})
-	return entries, err
-}
-
 // ReadTotals returns the stored totals of each link.
 func ReadTotals(ctx context.Context, db *store.DB, links []uint64) (map[uint64]Totals, error) {
 	if len(links) == 0 {
@@ -60,7 +39,9 @@ func ReadTotals(ctx context.Context, db *store.DB, links []uint64) (map[uint64]T
 	for number, links := range byPage {
 		folded.decode(pages[number].totals)
 		for _, link := range links {
-			totals[link] = folded[link%pageLinks]
+			if t := folded[link%pageLinks]; t != forgotten {
+				totals[link] = t
+			}
 		}
 	}
 	for _, e := range journal {
@@ -143,12 +124,4 @@ func readStats(ctx context.Context, tx *store.Tx, link uint64, bounds []time.Tim
 		Totals: sum.Totals, Series: series,
 		Referrers: list(byReferrer), Devices: list(byDevice), Browsers: list(byBrowser), Countries: list(byCountry),
 	}, err
-}
-
-// Forget removes a deleted link's summaries.
-func Forget(ctx context.Context, db *store.DB, link uint64) error {
-	return db.Write(ctx, func(ctx context.Context, tx *store.Tx) error {
-		_, err := tx.Exec(ctx, `DELETE FROM click_summaries WHERE link = ?`, int64(link))
-		return err
-	})
 }

@@ -74,6 +74,18 @@ func records(data []byte) iter.Seq[record] {
 	}
 }
 
+// wholeRecords returns the length of data's first records, up to the one that reaches size.
+func wholeRecords(data []byte, size int) (length int) {
+	if len(data) > size {
+		for r := range records(data) {
+			if length += len(r); length >= size {
+				return length
+			}
+		}
+	}
+	return len(data)
+}
+
 // Totals counts a link's clicks by people and by bots.
 type Totals struct {
 	Clicks    int64 `json:"clicks"`

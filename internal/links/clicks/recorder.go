@@ -32,9 +32,10 @@ type Recorder struct {
 	failed  prometheus.Counter
 
 	// These belong to whoever flushes: Run, and after it Close.
-	writer  int64
-	batch   int64  // the number of sending
-	sending []byte // never changed while it is retried, since it may be stored already
+	writer   int64
+	batch    int64 // the number of sending
+	reported backlogStatus
+	sending  []byte // never changed while it is retried, since it may be stored already
 }
 
 // NewRecorder returns a recorder that holds about maxBytes while db is down.
@@ -66,18 +67,21 @@ func (r *Recorder) Record(connection uint64, click *Click) {
 // Run flushes until ctx ends.
 func (r *Recorder) Run(ctx context.Context) {
 	var failing bool
-	var reported backlogStatus
 	for pause(ctx, flushInterval) {
 		err := r.Flush(ctx)
 		if err != nil && !failing && ctx.Err() == nil {
 			slog.Warn("clicks wait in memory until the database takes them", "error", err)
 		}
 		failing = err != nil
-		if status := r.backlog.report(); !failing && (status.lost > reported.lost || status.withoutDetail > reported.withoutDetail) {
-			slog.Error("links.click_buffer was too small for the time the database was away",
-				"clicks_lost", status.lost-reported.lost, "clicks_without_detail", status.withoutDetail-reported.withoutDetail)
-			reported = status
-		}
+	}
+}
+
+// reportLosses logs what a full backlog has cost since the last report.
+func (r *Recorder) reportLosses() {
+	status := r.backlog.report()
+	if lost, bare := status.lost-r.reported.lost, status.withoutDetail-r.reported.withoutDetail; lost > 0 || bare > 0 {
+		slog.Error("links.click_buffer was too small for the time the database was away", "clicks_lost", lost, "clicks_without_detail", bare)
+		r.reported = status
 	}
 }
 
@@ -109,6 +113,7 @@ func (r *Recorder) Flush(ctx context.Context) error {
 	for {
 		if r.sending == nil {
 			if r.sending = r.backlog.pop(); r.sending == nil {
+				r.reportLosses()
 				return nil
 			}
 			r.batch++
@@ -125,8 +130,7 @@ func (r *Recorder) Flush(ctx context.Context) error {
 }
 
 func (r *Recorder) appendToJournal(ctx context.Context, tx *store.Tx) error {
-	// The lock on this row numbers entries in the order of their commits.
-	if _, err := tx.Exec(ctx, `UPDATE click_head SET last_entry = last_entry + 1 WHERE id = 1`); err != nil {
+	if err := numberEntry(ctx, tx); err != nil {
 		return err
 	}
 	now := time.Now()
@@ -141,8 +145,7 @@ func (r *Recorder) appendToJournal(ctx context.Context, tx *store.Tx) error {
 	if _, err := tx.Exec(ctx, `REPLACE INTO click_writers (writer, batch, seen_at) VALUES (?, ?, ?)`, r.writer, r.batch, now.UnixMilli()); err != nil {
 		return err
 	}
-	_, err = tx.Exec(ctx, `INSERT INTO click_journal (entry, records) SELECT last_entry, ? FROM click_head WHERE id = 1`, r.sending)
-	return err
+	return insertEntry(ctx, tx, r.sending)
 }
 
 // pause waits for d, and reports whether ctx is still alive.

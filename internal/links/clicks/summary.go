@@ -136,7 +136,7 @@ func (s *summary) encode() []byte {
 		counts := s.by[i].keep(keptValues)
 		data = appendNumber(data, int64(len(counts)))
 		for _, c := range counts {
-			data = appendNumber(append(appendNumber(data, int64(len(c.Name))), c.Name...), c.Clicks)
+			data = appendNumber(appendText(data, c.Name), c.Clicks)
 		}
 	}
 	return data

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"iter"
 	"net/url"
 	"strings"
 	"unicode"
@@ -66,9 +67,23 @@ func forbiddenInCode(r rune) bool {
 	return unicode.IsSpace(r) || unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r)
 }
 
-// TrimCode removes the punctuation that a sentence leaves stuck to a link.
-func TrimCode(code string) string {
-	return strings.TrimRight(code, `/.,;:!)]}>'"* 。，）」”’…`)
+// trailingMarks are what a sentence leaves stuck to a link.
+const trailingMarks = `/.,;:!)]}>'"* 。，）」”’…`
+
+// Readings yields the codes that a visitor may mean by path, the best first:
+// all of it, then without its last punctuation mark, then without any at its end.
+func Readings(path string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		offer := func(code string) bool { return CheckCode(code) != nil || yield(code) }
+		if !offer(path) {
+			return
+		}
+		bare := strings.TrimRight(path, trailingMarks)
+		_, last := utf8.DecodeLastRuneInString(path)
+		if shorter := path[:len(path)-last]; bare != path && offer(shorter) && bare != shorter {
+			offer(bare)
+		}
+	}
 }
 
 // EscapeCode returns the code as the path of a URL, without the first slash.

@@ -16,6 +16,13 @@ import (
 // linger is how long a busy connection may be quiet before it is parked.
 const linger = 400 * time.Millisecond
 
+// prompt is how soon after a request's arrival its answer may go out with no
+// look at the socket. It is about the time that waking another thread takes.
+const prompt = 20 * time.Microsecond
+
+// maxDiscarded is how much more a refused client may send and still be heard out.
+const maxDiscarded = 4 << 20
+
 type readAhead [4 << 10]byte
 
 var readAheads = sync.Pool{New: func() any { return new(readAhead) }}
@@ -39,6 +46,8 @@ type conn struct {
 	phase     phase
 	lingers   bool      // false for the first request: most visitors make only one
 	pipelines bool      // the client has sent a request before it had the last answer
+	refused   bool      // a request was malformed, and the rest of it may be on its way
+	readAt    time.Time // when receive last looked at the socket
 	armedAt   time.Time // when the deadlines were set for lingering; zero if they are not
 }
 
@@ -90,25 +99,28 @@ func (c *conn) await() (err error) {
 // receive reports false to wait for the socket. At the end it leaves unread empty.
 //
 // It sends the last answer from here because the wait has begun by now, so the
-// next request cannot be missed and there is no need to try a read first. At
-// worst, a client's first pipelined request is seen only when linger ends.
+// next request cannot be missed and there is no need to try a read first. That
+// leaves a pipelined one that came before the wait: beginning to wait forgets
+// the poller's news, so the read is spared only where there was no time for any.
 func (c *conn) receive(fd uintptr) bool {
 	if len(c.unsent) > 0 {
 		n, _ := sendNow(fd, c.unsent) // flush meets the error again
 		if c.unsent = c.unsent[max(n, 0):]; len(c.unsent) > 0 {
 			return true
 		}
-		if c.release(); !c.pipelines {
+		if c.release(); !c.pipelines && time.Since(c.readAt) < prompt {
 			return false
 		}
 	}
 	buffer := readAheads.Get().(*readAhead)
+	c.readAt = time.Now()
 	n, err := receiveNow(fd, buffer[:])
 	if err != nil || n == 0 {
 		readAheads.Put(buffer)
 		return err != syscall.EAGAIN //nolint:errorlint // a bare errno, on the hot path
 	}
 	c.buffer, c.unread = buffer, buffer[:n]
+	c.pipelines = c.pipelines || n == len(buffer) // more may be waiting
 	return true
 }
 
@@ -186,6 +198,15 @@ func (c *conn) flush() (err error) {
 func (c *conn) release() {
 	readAheads.Put(c.buffer)
 	c.buffer, c.unread, c.unsent = nil, nil, nil
+}
+
+// hearOut lets a refused client finish sending. Closing a socket with bytes
+// unread resets it, which would keep the refusal from the client.
+func (c *conn) hearOut() {
+	if socket, ok := c.Conn.(interface{ CloseWrite() error }); ok && socket.CloseWrite() == nil {
+		c.waitUpTo(c.timeouts.Header)
+		_, _ = io.CopyN(io.Discard, c.Conn, maxDiscarded) // it is closed either way
+	}
 }
 
 // Close is fasthttp letting go. The server closes the socket, or parks it.

@@ -24,14 +24,12 @@ import (
 	"github.com/weirproject/weir/internal/listen"
 )
 
-// takeBudget bounds the wait for a click of a link that has max_clicks.
-const takeBudget = 2 * time.Second
-
 // Options are what a [Server] is built from.
 type Options struct {
 	Domains       link.Domains
 	Cache         *cache.Cache
 	Catalog       *catalog.Catalog
+	Budget        time.Duration // bounds the wait for a click of a link that has max_clicks
 	Clicks        *clicks.Recorder
 	Controls      *control.Controls
 	Proxies       listen.Proxies
@@ -98,19 +96,13 @@ func (s *Server) find(domain *link.Domain, path string, now time.Time) (key stri
 	if unescaped, err := url.PathUnescape(code); err == nil {
 		code = unescaped
 	}
-	for {
-		if link.CheckCode(code) == nil {
-			key = link.Key{Domain: domain.Name, Code: code}.String()
-			if entry, err = s.Cache.Get(key, now); entry != "" || err != nil {
-				return key, entry, err
-			}
+	for code := range link.Readings(code) {
+		key = link.Key{Domain: domain.Name, Code: code}.String()
+		if entry, err = s.Cache.Get(key, now); entry != "" || err != nil {
+			return key, entry, err
 		}
-		trimmed := link.TrimCode(code)
-		if trimmed == code {
-			return "", "", nil
-		}
-		code = trimmed
 	}
+	return "", "", nil
 }
 
 // takeClick returns OK if the visitor may follow a limited link, and
@@ -122,7 +114,7 @@ func (s *Server) takeClick(ctx *fasthttp.RequestCtx, key string, click *clicks.C
 	case click.Agent == visitor.Bot || ctx.IsHead():
 		return previewPage.write(ctx)
 	}
-	budget, cancel := context.WithDeadline(context.Background(), click.At.Add(takeBudget))
+	budget, cancel := context.WithDeadline(context.Background(), click.At.Add(s.Budget))
 	defer cancel()
 	taken, err := s.Catalog.TakeClick(budget, click.Link)
 	switch {
@@ -167,34 +159,6 @@ func isPrefetch(header *fasthttp.RequestHeader) bool {
 		}
 	}
 	return false
-}
-
-var headerLocation, headerCacheControl, noStore = []byte("Location"), []byte("Cache-Control"), []byte("no-store")
-
-func writeRedirect(ctx *fasthttp.RequestCtx, target, query string) {
-	if query != "" {
-		target = borrow(link.AppendForwarded(make([]byte, 0, len(target)+len(query)+1), target, query))
-	}
-	ctx.SetStatusCode(fasthttp.StatusFound)
-	ctx.Response.Header.AddBytesK(headerLocation, target)
-}
-
-// writeUnavailable answers 503 whatever kept the database from answering: the
-// link may well exist, so the visitor is to come back.
-func writeUnavailable(ctx *fasthttp.RequestCtx, err error) guard.Outcome {
-	problem := guardhttp.ProblemOf(err).WithStatus(fasthttp.StatusServiceUnavailable)
-	problem.Detail = "this link cannot be followed right now; try again shortly"
-	return writeProblem(ctx, problem)
-}
-
-func writeProblem(ctx *fasthttp.RequestCtx, problem *guardhttp.Problem) guard.Outcome {
-	ctx.SetStatusCode(problem.Status)
-	ctx.SetContentType(guardhttp.ProblemContentType)
-	if after := problem.RetryAfterHeader(); after != "" {
-		ctx.Response.Header.Set("Retry-After", after)
-	}
-	ctx.SetBody(problem.Body())
-	return guard.OutcomeOf(problem)
 }
 
 // borrow reads a request's bytes as a string, which must not outlive the request.

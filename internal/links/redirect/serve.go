@@ -39,6 +39,9 @@ func (s *Server) attend(c *conn, waitErr error) {
 			go s.park(c)
 			return
 		}
+		if c.refused {
+			c.hearOut()
+		}
 	}
 	c.Conn.Close()
 }

@@ -94,5 +94,6 @@ func (s *Server) handleMalformed(ctx *fasthttp.RequestCtx, err error) {
 	} else if failure, ok := errors.AsType[net.Error](err); ok && failure.Timeout() {
 		problem = guardhttp.NewProblem(guard.Invalid, "the request came too slowly").WithStatus(fasthttp.StatusRequestTimeout)
 	}
+	ctx.Conn().(*conn).refused = problem.Status != fasthttp.StatusRequestTimeout
 	s.outcomes[writeProblem(ctx, problem)].Inc()
 }

@@ -6,6 +6,8 @@ import (
 	"github.com/valyala/fasthttp"
 
 	"github.com/weirproject/weir/guard"
+	"github.com/weirproject/weir/guard/guardhttp"
+	"github.com/weirproject/weir/internal/links/link"
 )
 
 // page is a whole answer for a person. None repeats anything from the request.
@@ -40,4 +42,32 @@ func (p page) write(ctx *fasthttp.RequestCtx) guard.Outcome {
 	ctx.SetContentType("text/html; charset=utf-8")
 	ctx.Response.SetBodyRaw(p.body)
 	return guard.Declined
+}
+
+var headerLocation, headerCacheControl, noStore = []byte("Location"), []byte("Cache-Control"), []byte("no-store")
+
+func writeRedirect(ctx *fasthttp.RequestCtx, target, query string) {
+	if query != "" {
+		target = borrow(link.AppendForwarded(make([]byte, 0, len(target)+len(query)+1), target, query))
+	}
+	ctx.SetStatusCode(fasthttp.StatusFound)
+	ctx.Response.Header.AddBytesK(headerLocation, target)
+}
+
+// writeUnavailable answers 503 whatever kept the database from answering: the
+// link may well exist, so the visitor is to come back.
+func writeUnavailable(ctx *fasthttp.RequestCtx, err error) guard.Outcome {
+	problem := guardhttp.ProblemOf(err).WithStatus(fasthttp.StatusServiceUnavailable)
+	problem.Detail = "this link cannot be followed right now; try again shortly"
+	return writeProblem(ctx, problem)
+}
+
+func writeProblem(ctx *fasthttp.RequestCtx, problem *guardhttp.Problem) guard.Outcome {
+	ctx.SetStatusCode(problem.Status)
+	ctx.SetContentType(guardhttp.ProblemContentType)
+	if after := problem.RetryAfterHeader(); after != "" {
+		ctx.Response.Header.Set("Retry-After", after)
+	}
+	ctx.SetBody(problem.Body())
+	return guard.OutcomeOf(problem)
 }
