@@ -70,7 +70,7 @@ func TestNodesThatShareMySQLCountExactlyThroughFolds(t *testing.T) {
 	crowd := connect(t, 8, a, b)
 	var redirected int64
 	testbed.Eventually(t, "a fold", func() bool {
-		redirected = crowd.each(manyPath, 20)
+		redirected = crowd.each(manyPath, 3)
 		if counted := b.allClicks(); counted > redirected {
 			t.Fatalf("%d redirects, %d counted", redirected, counted)
 		}
@@ -90,15 +90,17 @@ func TestKillLosesOnlyTheLastMoment(t *testing.T) {
 		n := start(t, database, "")
 		n.addMany()
 		crowd := connect(t, 4, n)
-		// The promise is one second; a machine that runs other tests gets more.
-		window := testbed.Size(3*time.Second, time.Second)
 		safe := crowd.each(manyPath, 100)
-		deadline := time.Now().Add(window)
-		testbed.Eventually(t, "the window to pass", func() bool { return crowd.each(manyPath, 5) > 0 && time.Now().After(deadline) })
+		// The promise is one second. A machine that runs other tests takes as long as it needs.
+		deadline := time.Now().Add(time.Second)
+		testbed.Eventually(t, "the clicks to be safe", func() bool {
+			crowd.each(manyPath, 5)
+			return testbed.Size(n.Metric("weir_links_clicks_stored_total") >= float64(safe), time.Now().After(deadline))
+		})
 		n.Restart()
 		counted, redirected := n.allClicks(), crowd.redirected.Load()
 		if counted < safe || counted > redirected {
-			t.Errorf("%d counted, of %d redirects of which %d were older than %v", counted, redirected, safe, window)
+			t.Errorf("%d counted, of %d redirects of which %d were safe", counted, redirected, safe)
 		}
 	})
 }

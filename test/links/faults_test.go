@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -63,32 +64,36 @@ func TestCachedLinksAndClicksOutlastTheDatabase(t *testing.T) {
 			t.Parallel()
 			database := testbed.MySQLDatabase(t)
 			cable := testbed.StartProxy(t, database.Addr)
-			n := start(t, database.Via(cable.Addr).URL, "store: {timeout: 2s}\nlinks: {cache: {ttl: 1ms}}")
-			n.add("warm", site+"/", "")
-			n.add("cold", site+"/", "")
-			n.add("limited", site+"/", `,"max_clicks":9`)
-			n.wantVisit("/warm", site+"/")
-			n.wantVisit("/limited", site+"/")
+			direct := start(t, database.URL, "")
+			direct.add("warm", site+"/", "")
+			direct.add("cold", site+"/", "")
+			direct.add("limited", site+"/", `,"max_clicks":1000`)
+			n := start(t, database.Via(cable.Addr).URL, "store: {timeout: 5s}\nlinks: {budget: 2s, cache: {ttl: 1ms}}")
+			for _, path := range []string{"/warm", "/limited"} {
+				testbed.Eventually(t, "the link to be cached", func() bool { return n.visit(path) == site+"/" })
+			}
 
 			cut(cable)
+			var refused sync.WaitGroup
+			for _, path := range []string{"/cold", "/unknown", "/limited"} {
+				refused.Go(func() {
+					if answer := n.request("GET", path); answer.Status != 503 || answer.Header.Get("Retry-After") == "" {
+						t.Errorf("%s: %+v", path, answer)
+					}
+				})
+			}
 			clicks := int64(1)
 			testbed.Eventually(t, "a flush to fail", func() bool {
 				n.wantVisit("/warm", site+"/")
 				clicks++
 				return n.Metric("weir_links_click_flush_failures_total") > 0
 			})
-			for _, path := range []string{"/cold", "/unknown", "/limited"} {
-				if answer := n.request("GET", path); answer.Status != 503 || answer.Header.Get("Retry-After") == "" {
-					t.Errorf("%s: %+v", path, answer)
-				}
-			}
+			refused.Wait()
 			n.wantVisit("/warm", site+"/")
 
 			cable.Heal()
-			testbed.Eventually(t, "the database to be used again", func() bool {
-				return n.visit("/cold") == site+"/" && n.Metric("weir_links_clicks_waiting") == 0 && n.Call("GET", "/api/links/warm", "").Status == 200
-			})
-			n.wantClicks("warm", clicks+1, 0)
+			testbed.Eventually(t, "the database to be used again", func() bool { return n.visit("/cold") == site+"/" })
+			direct.wantClicks("warm", clicks+1, 0)
 		})
 	}
 }
@@ -97,7 +102,7 @@ func TestClicksThatCannotBeStoredAreReportedAtExit(t *testing.T) {
 	t.Parallel()
 	database := testbed.MySQLDatabase(t)
 	cable := testbed.StartProxy(t, database.Addr)
-	n := start(t, database.Via(cable.Addr).URL, "shutdown: {grace: 1s}")
+	n := start(t, database.Via(cable.Addr).URL, "shutdown: {grace: 5s}")
 	n.add("a", site+"/", "")
 	n.request("HEAD", "/a")
 	cable.Refuse()

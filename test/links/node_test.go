@@ -4,11 +4,14 @@ package links_test
 import (
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
 	"testing"
+
+	"go.yaml.in/yaml/v4"
 
 	"github.com/weirproject/weir/internal/links"
 	"github.com/weirproject/weir/internal/testbed"
@@ -28,7 +31,28 @@ type node struct {
 
 func start(t *testing.T, database, config string) node {
 	t.Helper()
-	return node{testbed.StartWeir(t, testbed.WeirOptions{Database: database, Config: config, Services: []string{"links"}}), t}
+	return startWith(t, testbed.WeirOptions{Database: database, Config: config})
+}
+
+// startWith lifts each time limit that the config does not set, so that a busy machine reaches none.
+func startWith(t *testing.T, options testbed.WeirOptions) node {
+	t.Helper()
+	config := map[string]any{}
+	if err := yaml.Unmarshal([]byte(options.Config), &config); err != nil {
+		t.Fatal(err)
+	}
+	for name, key := range map[string]string{"links": "budget", "shutdown": "grace"} {
+		section := map[string]any{key: testbed.Patience.String()}
+		given, _ := config[name].(map[string]any)
+		maps.Copy(section, given)
+		config[name] = section
+	}
+	text, err := yaml.Marshal(config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	options.Config, options.Services, options.Patient = string(text), []string{"links"}, true
+	return node{testbed.StartWeir(t, options), t}
 }
 
 // cases runs subtests against one server.

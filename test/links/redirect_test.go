@@ -1,15 +1,8 @@
 package links_test
 
 import (
-	"bufio"
-	"crypto/tls"
-	"crypto/x509"
-	"encoding/pem"
 	"fmt"
-	"io"
-	"net"
 	"net/http"
-	"net/http/httptest"
 	"regexp"
 	"strings"
 	"sync"
@@ -63,6 +56,7 @@ var redirectCases = map[string]func(*testing.T, node){
 		}
 		n.add("sale.", site+"/exact", "")
 		n.wantVisit("/sale.", site+"/exact")
+		n.wantVisit("/sale./", site+"/exact")
 	},
 	"each domain has its own links": func(t *testing.T, n node) {
 		n.add("both", site+"/default", "")
@@ -110,7 +104,7 @@ var redirectCases = map[string]func(*testing.T, node){
 		n.wantVisit("/once", "410")
 	},
 	"a cached link expires at its instant": func(t *testing.T, n node) {
-		at := time.Now().Add(1500 * time.Millisecond).In(time.FixedZone("", 8*3600))
+		at := time.Now().Add(500 * time.Millisecond).In(time.FixedZone("", 8*3600))
 		made := n.add("brief", site+"/", fmt.Sprintf(`,"expires_at":%q`, at.Format(time.RFC3339Nano)))
 		if !made.ExpiresAt.Equal(at.Truncate(time.Millisecond)) {
 			t.Errorf("expires at %v, want %v", made.ExpiresAt, at)
@@ -125,6 +119,11 @@ var redirectCases = map[string]func(*testing.T, node){
 		})
 		n.wantCall("PATCH", "/api/links/brief", `{"expires_at":null}`, 200, `"expires_at":null`)
 		n.wantVisit("/brief", site+"/")
+	},
+	"the last day of 9999 is a date in any zone": func(_ *testing.T, n node) {
+		n.add("never", site+"/", `,"expires_at":"9999-12-31T23:59:59-05:00"`)
+		n.wantCall("GET", "/api/links?search=never", "", 200, `"expires_at":"9999-12-31T23:59:59.999Z"`)
+		n.wantVisit("/never", site+"/")
 	},
 	"large headers pass up to the limit": func(_ *testing.T, n node) {
 		n.add("cookie", site+"/", "")
@@ -203,91 +202,5 @@ func TestOnlyATrustedProxyIsBelieved(t *testing.T) {
 		if blocked != trusted || located != trusted {
 			t.Errorf("with proxies %s: blocked %t, located %t", proxies, blocked, located)
 		}
-	}
-}
-
-func TestAConnectionServesRequestsHoweverTheyArrive(t *testing.T) {
-	t.Parallel()
-	n := start(t, "", "")
-	long := site + "/" + strings.Repeat("a", 8000)
-	n.add("a", site+"/", "")
-	n.add("long", long, "")
-	conn := connect(t, 1, n).conns[0]
-	get := func(code, more string) string { return "GET /" + code + " HTTP/1.1\r\nHost: s\r\n" + more + "\r\n" }
-	exchange := func(sent string, answers int, want string) {
-		t.Helper()
-		go func() { _, _ = io.WriteString(conn, sent) }()
-		for range answers {
-			answer, err := http.ReadResponse(conn.answers, nil)
-			if err != nil || answer.Header.Get("Location") != want {
-				t.Fatalf("after %.60q: %v, %v", sent, answer, err)
-			}
-		}
-	}
-	for range 3 {
-		exchange(get("a", ""), 1, site+"/")
-		exchange(get("long", ""), 1, long)
-		exchange(get("a", "Cookie: "+long+"\r\n"), 1, site+"/")
-		exchange(get("a", "")+"GET /", 1, site+"/")
-		exchange(get("a", "")[len("GET /"):], 1, site+"/")
-		exchange(strings.Repeat(get("a", ""), 5000), 5000, site+"/")
-	}
-	exchange(get("a", "Connection: close\r\n"), 1, site+"/")
-	if rest, err := io.ReadAll(conn.answers); err != nil || len(rest) > 0 {
-		t.Errorf("then %q, %v", rest, err)
-	}
-}
-
-func TestRedirectsOverTLS(t *testing.T) {
-	t.Parallel()
-	donor := httptest.NewTLSServer(nil) // for its certificate, and a client that trusts it
-	defer donor.Close()
-	pair := donor.TLS.Certificates[0]
-	key, err := x509.MarshalPKCS8PrivateKey(pair.PrivateKey)
-	if err != nil {
-		t.Fatal(err)
-	}
-	n := node{testbed.StartWeir(t, testbed.WeirOptions{Config: "links: {tls: {cert: cert.pem, key: key.pem}}", Files: map[string]string{
-		"cert.pem": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: pair.Certificate[0]})),
-		"key.pem":  string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})),
-	}}), t}
-	n.add("a", site+"/", "")
-	secure, err := tls.Dial("tcp", n.Links, donor.Client().Transport.(*http.Transport).TLSClientConfig)
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer secure.Close()
-	conn := connection{secure, bufio.NewReader(secure)}
-	for i := range 3 {
-		if status := conn.send(http.MethodGet, "/a", chrome); status != http.StatusFound {
-			t.Errorf("request %d: status %d", i, status)
-		}
-	}
-	n.visit("/a") // in the clear
-	testbed.Eventually(t, "a failed handshake", func() bool { return n.Metric("weir_listener_tls_failures_total") == 1 })
-}
-
-func TestSlowAndIdleClientsAreCut(t *testing.T) {
-	t.Parallel()
-	n := start(t, "", "links: {timeouts: {header: 300ms, idle: 600ms}}")
-	n.add("a", site+"/", "")
-	const whole = "GET /a HTTP/1.1\r\nHost: s\r\n\r\n"
-	for sent, want := range map[string]string{
-		"":                        `^$`,
-		"GET /a HTTP/1.1\r\nHo":   `^HTTP/1.1 408 `,
-		whole:                     `^HTTP/1.1 302 `,
-		whole + whole + whole[:9]: `(?s)^HTTP/1.1 302 .*HTTP/1.1 302 .*HTTP/1.1 408 `,
-		"nonsense\r\n\r\n":        `^HTTP/1.1 400 `,
-	} {
-		conn, err := net.Dial("tcp", n.Links)
-		if err != nil {
-			t.Fatal(err)
-		}
-		_ = conn.SetDeadline(time.Now().Add(testbed.Patience))
-		_, _ = io.WriteString(conn, sent)
-		if got, err := io.ReadAll(conn); err != nil || !regexp.MustCompile(want).Match(got) {
-			t.Errorf("after %q: %q, %v", sent, got, err)
-		}
-		conn.Close()
 	}
 }

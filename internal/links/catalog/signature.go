@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/weirproject/weir/internal/links/link"
 	"github.com/weirproject/weir/internal/store"
@@ -50,12 +51,17 @@ func (s *signature) hasAll(grams []gram) bool {
 func (s *signature) add(l *link.Link) {
 	var room [256]byte
 	text := appendSearchText(room[:0], l)
-	for i := range text {
-		if text[i] == ' ' { // a word's first letters, for terms shorter than a gram
-			s.set(textGram(text[i:min(i+2, len(text))]))
-			s.set(textGram(text[i:min(i+3, len(text))]))
+	var window uint32 // the last gramBytes of text
+	for _, b := range text {
+		window = window<<8 | uint32(b)
+		// A word's first letters are for terms shorter than a gram.
+		if byte(window>>8) == ' ' {
+			s.set(gram(window & 0xffff))
 		}
-		s.set(textGram(text[i:min(i+gramBytes, len(text))]))
+		if byte(window>>16) == ' ' {
+			s.set(gram(window & 0xffffff))
+		}
+		s.set(gram(window))
 	}
 	for _, tag := range l.Tags {
 		for _, g := range exactGrams('t', tag) {
@@ -93,18 +99,25 @@ func appendSearchText(dst []byte, l *link.Link) []byte {
 	return dst
 }
 
+var foldedASCII = func() (folded [utf8.RuneSelf]byte) {
+	for r := range rune(len(folded)) {
+		if folded[r] = ' '; unicode.IsLetter(r) || unicode.IsDigit(r) {
+			folded[r] = byte(unicode.ToLower(r))
+		}
+	}
+	return folded
+}()
+
 // appendFolded writes text in lower case, with a space for each punctuation mark.
 func appendFolded(dst []byte, text string) []byte {
 	for _, r := range text {
 		switch {
-		case 'a' <= r && r <= 'z', '0' <= r && r <= '9':
-			dst = append(dst, byte(r))
-		case 'A' <= r && r <= 'Z':
-			dst = append(dst, byte(r)|0x20)
-		case r < 0x80 || unicode.IsPunct(r) || unicode.IsSpace(r):
+		case r < utf8.RuneSelf:
+			dst = append(dst, foldedASCII[r])
+		case unicode.IsPunct(r) || unicode.IsSpace(r):
 			dst = append(dst, ' ')
 		default:
-			dst = append(dst, string(unicode.ToLower(r))...)
+			dst = utf8.AppendRune(dst, unicode.ToLower(r))
 		}
 	}
 	return dst

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"math/rand/v2"
 	"runtime"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -89,16 +90,17 @@ func (r *Recorder) reportLosses() {
 // clicks are lost. Run has returned by then.
 func (r *Recorder) Close(ctx context.Context) error {
 	// Said early, since a process that is forced to exit does not wait for the error.
-	defer time.AfterFunc(flushInterval, func() {
+	warn := sync.OnceFunc(func() {
 		status := r.backlog.report()
 		slog.Error("clicks will be lost unless the database answers before the exit", "clicks", status.waiting, "lost_already", status.lost)
-	}).Stop()
+	})
+	defer time.AfterFunc(flushInterval, warn).Stop()
 	for {
 		err := r.Flush(ctx)
 		if err == nil {
 			return nil
 		}
-		if !pause(ctx, flushInterval/5) {
+		if warn(); !pause(ctx, flushInterval/5) {
 			status := r.backlog.report()
 			return fmt.Errorf("%d clicks are lost: %w", status.waiting+status.lost, err)
 		}

@@ -4,6 +4,7 @@ package importer
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"hash/maphash"
@@ -21,6 +22,10 @@ const (
 	linksPerWrite, bytesPerWrite = 2048, 2 << 20
 	// So many are gathered and sorted before any is written.
 	gatheredLinks, gatheredBytes = 32 * linksPerWrite, 8 * bytesPerWrite
+
+	// maxPretended bounds a dry run's memory. Past it, a code that the file
+	// repeats is noticed only if it first came among those.
+	maxPretended = 2_000_000
 
 	maxErrors       = 1000
 	maxUnknownHosts = 100
@@ -57,6 +62,7 @@ type Importer struct {
 type numbered struct {
 	*link.Link
 	line, order int
+	prefix      uint64 // the code's first bytes, so that a sort seldom follows the pointer
 }
 
 // Run reads file to its end. After an error the report covers what was stored.
@@ -96,11 +102,25 @@ func (im *Importer) add(row *linkcsv.Row) {
 		l := new(row.Link)
 		l.Key = link.Key{Domain: im.domain(name.Host).Name, Code: name.Code}
 		if !slices.ContainsFunc(im.gathered[first:], func(earlier numbered) bool { return earlier.Key == l.Key }) {
-			im.gathered = append(im.gathered, numbered{l, row.Line, len(im.gathered)})
-			im.bytes += len(l.URL) + len(l.Title)
+			im.gathered = append(im.gathered, numbered{l, row.Line, len(im.gathered), prefixOf(l.Code)})
+			im.bytes += sizeOf(l)
 			row.Link.Clicks, row.Link.BotClicks = 0, 0
 		}
 	}
+}
+
+func prefixOf(code string) uint64 {
+	var first [8]byte
+	copy(first[:], code)
+	return binary.BigEndian.Uint64(first[:])
+}
+
+func sizeOf(l *link.Link) int {
+	size := len(l.Code) + len(l.URL) + len(l.Title)
+	for _, tag := range l.Tags {
+		size += len(tag)
+	}
+	return size
 }
 
 func (im *Importer) domain(host string) *link.Domain {
@@ -120,12 +140,15 @@ func (im *Importer) domain(host string) *link.Domain {
 // and so rewrites a small part of their index instead of all of it.
 func (im *Importer) write(ctx context.Context) error {
 	slices.SortFunc(im.gathered, func(a, b numbered) int {
+		if a.prefix != b.prefix {
+			return cmp.Compare(a.prefix, b.prefix)
+		}
 		return cmp.Or(strings.Compare(a.Code, b.Code), cmp.Compare(a.order, b.order))
 	})
 	for rest := im.gathered; len(rest) > 0; {
 		count := 0
 		for size := 0; count < min(len(rest), linksPerWrite) && size < bytesPerWrite; count++ {
-			size += len(rest[count].URL) + len(rest[count].Title)
+			size += sizeOf(rest[count].Link)
 		}
 		if err := im.writeBatch(ctx, rest[:count]); err != nil {
 			return err
@@ -177,7 +200,9 @@ func (im *Importer) pretend(ctx context.Context, links []*link.Link) ([]*link.Li
 		case existing[l.Key] != nil:
 			holders[i] = existing[l.Key]
 		case !repeated:
-			holders[i], im.pretended[key] = l, target
+			if holders[i] = l; len(im.pretended) < maxPretended {
+				im.pretended[key] = target
+			}
 		case earlier == target:
 			holders[i] = &link.Link{URL: l.URL}
 		default:

@@ -154,3 +154,11 @@ func TestDomainsAreFoundAsPeopleAndBrowsersWriteThem(t *testing.T) {
 		t.Error("a base URL with a path passed")
 	}
 }
+
+func TestPunctuationIsDroppedOneMarkFirst(t *testing.T) {
+	for path, want := range map[string]string{"sale": "sale", "sale/": "sale", "wow!.": "wow!. wow! wow", "a).。": "a).。 a). a", "..": "", "": ""} {
+		if got := strings.Join(slices.Collect(Readings(path)), " "); got != want {
+			t.Errorf("%q was read as %q", path, got)
+		}
+	}
+}

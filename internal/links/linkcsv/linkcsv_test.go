@@ -176,3 +176,22 @@ func TestWhatIsWrittenIsReadBackAndNeverAFormula(t *testing.T) {
 		}
 	})
 }
+
+func TestOddCellsAreReadOrNamed(t *testing.T) {
+	var crowded strings.Builder
+	for i := range maxNames + 1 {
+		fmt.Fprintf(&crowded, "s.test/%d ", i)
+	}
+	for cells, want := range map[string]string{
+		"a,,,n/a,":                       `clicks must be a whole number, not "n/a"`,
+		"a,,,-,n/a":                      "[{ a}]",
+		"1.2E+07,https://s.test/1.2E+07": "[{s.test 1.2E+07}]",
+		",1.2E+07":                       "a spreadsheet",
+		",," + crowded.String():          "more than 100 short links",
+	} {
+		got := describe(t, "url,code,short_url,custom link,clicks,max_clicks\nhttps://example.com/,"+cells)
+		if len(got) != 1 || !strings.Contains(got[0], want) {
+			t.Errorf("%.40s: got %q, want %s", cells, got, want)
+		}
+	}
+}

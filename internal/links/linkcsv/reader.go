@@ -5,9 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/url"
-	"regexp"
-	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -46,12 +43,6 @@ type Row struct {
 	Link    link.Link // checked and clean, but for its Key
 	Names   []Name    // at least one; Bitly gives a link several
 	Deleted bool      // the old tool no longer served it
-}
-
-// Name is where the old tool served a link.
-type Name struct {
-	Host string // "" for its default domain
-	Code string
 }
 
 // Reader reads the rows of one file.
@@ -145,69 +136,12 @@ func (r *Reader) parseRow(cells []string) (Row, error) {
 	l.Tags, errs[3] = link.CleanTags(strings.Split(values[columnTags], link.TagSeparator))
 	l.CreatedAt, errs[4] = r.dates.parse(values[columnCreatedAt])
 	l.ExpiresAt, errs[5] = r.dates.parse(values[columnExpiresAt])
-	l.MaxClicks, errs[6] = parseCount("max_clicks", values[columnMaxClicks])
+	if !isBlank(values[columnMaxClicks]) {
+		l.MaxClicks, errs[6] = parseCount("max_clicks", values[columnMaxClicks])
+	}
 	l.Clicks, errs[7] = parseCount("clicks", values[columnClicks])
 	l.BotClicks, errs[8] = parseCount("bot_clicks", values[columnBotClicks])
 	forward, errs[9] = parseYesNo("forward_query", values[columnForwardQuery], true)
 	l.DropQuery = !forward
 	return row, cmp.Or(errs[:]...)
-}
-
-func parseNames(values *[numColumns]string) ([]Name, error) {
-	first := parseShortURL(values[columnShortURL])
-	if code := values[columnCode]; code != "" && !madeNumber(code, first.Code) {
-		first.Code = code
-	}
-	if domain := values[columnDomain]; domain != "" && !strings.EqualFold(domain, "default") {
-		first.Host = strings.ToLower(domain)
-	}
-	var names []Name
-	if first.Code != "" {
-		names = append(names, first)
-	}
-	for custom := range strings.FieldsFuncSeq(values[columnCustomURL], separatesLinks) {
-		if name := parseShortURL(custom); !isBlank(custom) && !slices.Contains(names, name) {
-			names = append(names, name)
-		}
-	}
-	if len(names) == 0 {
-		return nil, errors.New("the row has no code")
-	}
-	for _, name := range names {
-		if roundedPattern.MatchString(name.Code) {
-			return nil, fmt.Errorf("a spreadsheet has turned the code into the number %s: open the file with that column as text", name.Code)
-		}
-		if err := link.CheckCode(name.Code); err != nil {
-			return nil, err
-		}
-	}
-	return names, nil
-}
-
-var roundedPattern = regexp.MustCompile(`^\d[.,]\d+E[+-]\d+$`)
-
-// madeNumber reports whether a spreadsheet has rewritten a code, as it does
-// 007 and 12e345, which the short URL beside it still holds.
-func madeNumber(code, inShortURL string) bool {
-	return inShortURL != "" && code != inShortURL &&
-		(strings.TrimLeft(inShortURL, "0") == code || roundedPattern.MatchString(code))
-}
-
-func separatesLinks(r rune) bool { return r <= ' ' || r == ',' || r == ';' || r == '|' }
-
-// parseShortURL reads https://bit.ly/abc, bit.ly/abc, /abc/ or abc.
-func parseShortURL(cell string) Name {
-	_, rest, hasScheme := strings.Cut(cell, "://")
-	if !hasScheme {
-		rest = cell
-	}
-	host, path, hasPath := strings.Cut(rest, "/")
-	if !hasScheme && (!hasPath || !strings.Contains(host, ".")) {
-		host, path = "", rest
-	}
-	code := strings.Trim(path, "/")
-	if unescaped, err := url.PathUnescape(code); err == nil {
-		code = unescaped
-	}
-	return Name{Host: strings.ToLower(host), Code: code}
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/weirproject/weir/internal/listen"
+	"github.com/weirproject/weir/internal/rawsocket"
 )
 
 // linger is how long a busy connection may be quiet before it is parked.
@@ -104,7 +105,7 @@ func (c *conn) await() (err error) {
 // the poller's news, so the read is spared only where there was no time for any.
 func (c *conn) receive(fd uintptr) bool {
 	if len(c.unsent) > 0 {
-		n, _ := sendNow(fd, c.unsent) // flush meets the error again
+		n, _ := rawsocket.Send(fd, c.unsent) // flush meets the error again
 		if c.unsent = c.unsent[max(n, 0):]; len(c.unsent) > 0 {
 			return true
 		}
@@ -114,7 +115,7 @@ func (c *conn) receive(fd uintptr) bool {
 	}
 	buffer := readAheads.Get().(*readAhead)
 	c.readAt = time.Now()
-	n, err := receiveNow(fd, buffer[:])
+	n, err := rawsocket.Receive(fd, buffer[:])
 	if err != nil || n == 0 {
 		readAheads.Put(buffer)
 		return err != syscall.EAGAIN //nolint:errorlint // a bare errno, on the hot path

@@ -1,6 +1,9 @@
 package visitor
 
-import "bytes"
+import (
+	"bytes"
+	"slices"
+)
 
 // maxHostBytes is the longest name that DNS allows.
 const maxHostBytes = 253
@@ -10,22 +13,25 @@ const maxHostBytes = 253
 // The result is part of header, whose letters it changes.
 func ReferrerHost(header []byte) []byte {
 	_, host, _ := bytes.Cut(header, []byte("://"))
-	hasLetter := false
-scan:
+	if end := slices.IndexFunc(host, func(b byte) bool { return b == '/' || b == '?' || b == '#' }); end >= 0 {
+		host = host[:end]
+	}
+	if bytes.IndexByte(host, '@') >= 0 {
+		return nil
+	}
+	host, _, _ = bytes.Cut(host, []byte(":"))
 	for i, b := range host {
 		switch {
 		case 'a' <= b|0x20 && b|0x20 <= 'z':
-			host[i], hasLetter = b|0x20, true
+			host[i] = b | 0x20
 		case '0' <= b && b <= '9', b == '.', b == '-', b == '_':
-		case b == '/', b == '?', b == '#', b == ':' && !bytes.ContainsRune(host[i:], '@'):
-			host = host[:i]
-			break scan
 		default:
 			return nil
 		}
 	}
-	if !hasLetter || len(host) > maxHostBytes {
+	host = bytes.TrimPrefix(host, []byte("www."))
+	if len(host) > maxHostBytes || !slices.ContainsFunc(host, func(b byte) bool { return b >= 'a' }) {
 		return nil
 	}
-	return bytes.TrimPrefix(host, []byte("www."))
+	return host
 }
