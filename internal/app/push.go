@@ -27,6 +27,7 @@ func (a *App) startPush(ctx context.Context) error {
 	}
 	a.onClose(s.Close)
 	a.loops.Go(func() { s.Run(ctx) })
+	a.loops.Go(func() { returnMemory(ctx) })
 	a.serve("push", s.Serve, s.Shutdown)
 	return a.startInputs(s)
 }

@@ -105,7 +105,6 @@ func (s *Service) Run(ctx context.Context) {
 	var loops sync.WaitGroup
 	defer loops.Wait()
 	loops.Go(func() { s.hub.Run(ctx) })
-	loops.Go(func() { returnMemory(ctx) })
 	for {
 		select {
 		case <-s.controlsMoved:

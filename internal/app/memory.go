@@ -1,4 +1,4 @@
-package push
+package app
 
 import (
 	"context"
