@@ -17,8 +17,9 @@ import (
 
 const (
 	pollInterval = 500 * time.Millisecond
-	pollTimeout  = 2 * time.Second
 	pollPage     = 2000
+	// deliverTimeout bounds how long a commit's own node keeps its caller waiting.
+	deliverTimeout = 2 * time.Second
 	// keptChanges is how far a node may fall behind before it has to forget
 	// everything it has cached.
 	keptChanges = 100_000
@@ -97,7 +98,7 @@ func (c *Changes) Append(ctx context.Context, tx *store.Tx, topic string, keys .
 		batch[i] = change{topic, key}
 	}
 	tx.AfterCommit(func() {
-		ctx, cancel := context.WithTimeout(context.Background(), pollTimeout)
+		ctx, cancel := context.WithTimeout(context.Background(), deliverTimeout)
 		defer cancel()
 		if err := c.deliver(ctx, batch); err != nil {
 			slog.Warn("a committed change is not in force yet", "topic", topic, "error", err)

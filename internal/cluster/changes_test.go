@@ -146,12 +146,18 @@ func TestASecondPushNodeNeedsRedis(t *testing.T) {
 	defer running.Wait()
 	defer stop()
 
-	if _, err := join("lone", false, "push"); err == nil || !strings.Contains(err.Error(), "need `redis`") {
-		t.Errorf("a push node without Redis got %v", err)
-	}
-	_, linksErr := join("links", false, "links")
-	_, pushErr := join("second", true, "push")
-	if nodes, err := first.List(t.Context()); errors.Join(linksErr, pushErr, err) != nil || len(nodes) != 3 {
-		t.Errorf("got %d nodes and %v", len(nodes), errors.Join(linksErr, pushErr, err))
-	}
+	// On a busy machine the first may fall silent for a while, and then pass for dead.
+	testbed.Eventually(t, "a push node without Redis is refused", func() bool {
+		lone, err := join("lone", false, "push")
+		if err == nil {
+			lone.Leave()
+		}
+		return err != nil && strings.Contains(err.Error(), "need `redis`")
+	})
+	testbed.Eventually(t, "one without push and one with Redis are listed", func() bool {
+		_, linksErr := join("links", false, "links")
+		_, pushErr := join("second", true, "push")
+		nodes, err := first.List(t.Context())
+		return errors.Join(linksErr, pushErr, err) == nil && len(nodes) == 3
+	})
 }

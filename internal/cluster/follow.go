@@ -39,9 +39,9 @@ func (c *Changes) Run(ctx context.Context) {
 	}
 }
 
+// catchUp is bounded by the store's timeout on each query. One deadline for all
+// would keep a node that has much to load again from ever finishing.
 func (c *Changes) catchUp(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
-	defer cancel()
 	if c.missed.Swap(false) {
 		if err := c.restart(ctx); err != nil {
 			c.missed.Store(true)

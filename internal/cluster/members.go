@@ -16,6 +16,8 @@ const (
 	heartbeat = time.Second
 	// silence is how long a node stays a member without a heartbeat.
 	silence = 5 * time.Second
+	// listTimeout lets an operator see this node's state while the database hangs.
+	listTimeout = 2 * time.Second
 	// databaseNow spares the nodes from agreeing on the time.
 	databaseNow = `(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000)`
 )
@@ -107,8 +109,6 @@ func (m *Members) Leave() {
 }
 
 func (m *Members) report(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
-	defer cancel()
 	self := m.self()
 	report, err := json.Marshal(self)
 	if err != nil {
@@ -124,6 +124,8 @@ func (m *Members) report(ctx context.Context) error {
 // List returns this node and then the others. With the database down it returns
 // this node alone, and the error.
 func (m *Members) List(ctx context.Context) ([]Node, error) {
+	ctx, cancel := context.WithTimeout(ctx, listTimeout)
+	defer cancel()
 	others, err := m.others(ctx)
 	slices.SortFunc(others, func(a, b Node) int { return strings.Compare(a.Host+a.ID, b.Host+b.ID) })
 	return append([]Node{m.self()}, others...), err
@@ -133,8 +135,6 @@ func (m *Members) others(ctx context.Context) (nodes []Node, err error) {
 	if !m.db.Shared() {
 		return nil, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
-	defer cancel()
 	err = store.Each(ctx, m.db, `SELECT report FROM nodes WHERE id <> ? AND seen_at > `+databaseNow+` - ?`,
 		[]any{m.self().ID, silence.Milliseconds()}, func(row store.Row) error {
 			var report []byte
