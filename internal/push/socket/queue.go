@@ -69,8 +69,9 @@ func (c *Conn) OfferStored(m *Message) bool {
 	return true
 }
 
-// Replace queues m in place of the waiting message of its topic, and reports
-// whether there was one. It is never refused: a topic takes one place at most.
+// Replace queues m in place of the waiting message of its topic, but behind every
+// reply, and reports whether there was one. It is never refused: a topic takes one
+// place at most.
 func (c *Conn) Replace(m *Message) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -79,9 +80,15 @@ func (c *Conn) Replace(m *Message) bool {
 	}
 	waiting := c.messages[c.framed:]
 	i := slices.IndexFunc(waiting, func(old *Message) bool { return old.topic == m.topic })
-	if i < 0 {
+	switch {
+	case i < 0:
 		c.pushLocked(m)
-	} else {
+	case c.replies > 0 && slices.ContainsFunc(waiting[i:], func(later *Message) bool { return later.kind == reply }):
+		// The reply may begin a new subscription, before which the client ignores m.
+		c.releaseLocked(waiting[i : i+1])
+		c.messages = slices.Delete(c.messages, int(c.framed)+i, int(c.framed)+i+1)
+		c.pushLocked(m)
+	default:
 		c.bytes += int32(len(m.payload) - len(waiting[i].payload))
 		c.server.queued.Add(m.hold() + waiting[i].release())
 		waiting[i] = m

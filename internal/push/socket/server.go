@@ -25,6 +25,7 @@ const (
 	// maxWorkers bounds the sessions that run at once. They may wait on SQL.
 	maxWorkers       = 512
 	acceptRetryDelay = 20 * time.Millisecond
+	acceptsPerBreath = 32
 	// maxDrainGap keeps a few clients from taking the whole grace period to leave.
 	maxDrainGap = 20 * time.Millisecond
 )
@@ -126,7 +127,12 @@ func NewServer(l *listen.Listener, cfg Config, registry prometheus.Registerer) (
 func (s *Server) Serve() error {
 	s.serving.Lock()
 	defer s.serving.Unlock()
-	for {
+	var b breather
+	defer b.close()
+	for accepted := 1; ; accepted++ {
+		if accepted%acceptsPerBreath == 0 {
+			b.breathe() // in a flood Accept never waits, and the admitted clients would go unread
+		}
 		socket, err := s.listener.TCP().AcceptTCP()
 		switch {
 		case errors.Is(err, net.ErrClosed):

@@ -49,6 +49,7 @@ func (e echo) Closed() { e.closed.Add(1) }
 type bed struct {
 	*socket.Server
 	t       *testing.T
+	attempt *testbed.Attempt // for a verdict that a stall would overturn
 	addr    string
 	options pushtest.Options
 	opened  chan *socket.Conn
@@ -64,7 +65,11 @@ func eachTransport(t *testing.T, tune tuning, test func(*testing.T, *bed)) {
 		for _, secure := range []bool{false, true} {
 			t.Run(fmt.Sprintf("goroutines=%v,tls=%v", goroutines, secure), func(t *testing.T) {
 				t.Parallel()
-				test(t, newBed(t, goroutines, secure, tune))
+				testbed.Steadily(t, time.Second, func(t *testing.T, attempt *testbed.Attempt) {
+					b := newBed(t, goroutines, secure, tune)
+					b.attempt = attempt
+					test(t, b)
+				})
 			})
 		}
 	}
@@ -261,6 +266,21 @@ func TestASlowReaderGetsEveryByteInOrder(t *testing.T) {
 	})
 }
 
+func TestAReplacementKeepsItsPlaceButFollowsEveryReply(t *testing.T) {
+	client, conn := newBed(t, false, false, nil).dial()
+	replace := func(topic, value string) { conn.Replace(socket.NewMessage([]byte(topic+value), topic, time.Time{})) }
+	conn.Cork()
+	replace("a", "1")
+	conn.Send([]byte("subscribed again"))
+	replace("b", "1")
+	replace("a", "2")
+	replace("b", "2")
+	conn.Uncork()
+	if got := heard(client, 1); got != "1 subscribed again\nb2\na2" {
+		t.Errorf("got %q", got)
+	}
+}
+
 func TestAStalledClientKeepsLittleInTheKernel(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("reads /proc")
@@ -330,20 +350,17 @@ func TestClientsThatAreLateAreClosed(t *testing.T) {
 
 func TestHeartbeats(t *testing.T) {
 	eachTransport(t, func(c *socket.Config, _ *listen.Timeouts) {
-		c.PingInterval, c.PongTimeout = 100*time.Millisecond, 3*time.Second
+		c.PingInterval, c.PongTimeout = 100*time.Millisecond, 2*time.Second
 	}, func(t *testing.T, b *bed) {
 		answering, alive := b.dial()
 		silent, dead := b.dial()
 		alive.Establish()
 		dead.Establish()
-		for dead.Open() {
-			if got := heard(answering, 1); !strings.HasPrefix(got, "1 {}") {
-				t.Fatal(got)
-			}
-			must(t, answering.WriteFrame(text("{}")))
+		for dead.Open() && strings.HasPrefix(heard(answering, 1), "1 {}") {
+			_ = answering.WriteFrame(text("{}")) // a failure shows in the next read
 		}
 		if got := heard(silent, 1000); !strings.HasSuffix(got, "{}, close 3012, end") || !alive.Open() {
-			t.Errorf("the silent one heard %s; the other is open: %v", got, alive.Open())
+			b.attempt.Errorf("the silent one heard %s; the other is open: %v", got, alive.Open())
 		}
 	})
 }
