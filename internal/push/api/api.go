@@ -31,6 +31,9 @@ const (
 	typicalCommandBytes = 160
 	// maxCommands bounds the commands of one request, and the messages they publish.
 	maxCommands = 100_000
+	// maxPublishedBytes bounds what a request or a record publishes. A broadcast
+	// multiplies its message, and each copy may be stored or sent to a node.
+	maxPublishedBytes = 64 << 20
 	// maxAnswerBytes bounds what one request may list, as history, presence or channels.
 	maxAnswerBytes = 32 << 20
 )
@@ -89,6 +92,8 @@ func malformed(err error) error {
 }
 
 var errTooMany = guardhttp.NewProblem(guard.TooLarge, fmt.Sprintf("a request may hold %d commands or messages", maxCommands))
+
+var errTooMuch = guardhttp.NewProblem(guard.TooLarge, fmt.Sprintf("a request may publish %d bytes, a broadcast's counted for each channel", maxPublishedBytes))
 
 // single answers POST /api/NAME.
 func (s *Server) single(ctx context.Context, name string, body []byte) ([]byte, error) {

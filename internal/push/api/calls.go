@@ -17,6 +17,7 @@ type command interface{ isCommand() }
 // A publisher's messages go out together with those of its neighbours.
 type publisher interface {
 	count() int
+	size() int // of one message
 	// add appends exactly count messages, or fails and appends none.
 	add(batch []hub.Publish) ([]hub.Publish, error)
 	result(published []hub.Publish) ([]byte, error)
@@ -119,14 +120,17 @@ func (list *callList) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
 // run answers calls in order. Publishes that follow one another become one
 // batch: one transaction, and one write to each client.
 func (s *Server) run(ctx context.Context, calls []call) error {
-	messages := 0
+	messages, size := 0, 0
 	for _, c := range calls {
 		if p, ok := c.command.(publisher); ok {
-			messages += p.count()
+			messages, size = messages+p.count(), size+p.count()*p.size()
 		}
 	}
 	if max(messages, len(calls)) > maxCommands {
 		return errTooMany
+	}
+	if size > maxPublishedBytes {
+		return errTooMuch
 	}
 	batch, room := make([]hub.Publish, 0, messages), maxAnswerBytes
 	first := 0 // the first call whose messages are in batch

@@ -22,15 +22,24 @@ type message struct {
 	Version        uint64            `json:"version"`
 }
 
+func (m *message) content() wire.Content {
+	if len(m.Binary) > 0 {
+		return wire.Content{Data: m.Binary, Tags: m.Tags}
+	}
+	return wire.Content{Data: m.Data, Tags: m.Tags}
+}
+
+func (m *message) size() int {
+	content := m.content()
+	return content.Size()
+}
+
 func (m *message) addTo(batch []hub.Publish, channels ...string) ([]hub.Publish, error) {
 	if m.Version != 0 {
 		// Ignoring it would deliver the very messages that the publisher wants dropped.
 		return batch, wire.ErrNotAvailable.Because("version is not supported")
 	}
-	content := wire.Content{Data: m.Data, Tags: m.Tags}
-	if len(m.Binary) > 0 {
-		content.Data = m.Binary
-	}
+	content := m.content()
 	for _, channel := range channels {
 		batch = append(batch, hub.Publish{Content: content, Channel: channel, IdempotencyKey: m.IdempotencyKey, SkipHistory: m.SkipHistory})
 	}

@@ -21,6 +21,8 @@ func ReadRecord(batch []hub.Publish, record []byte, maxChannels int) ([]hub.Publ
 		return batch, wire.ErrBadRequest.Because("either channel or channels is needed")
 	case len(m.Channels) > maxChannels:
 		return batch, wire.ErrLimitExceeded.Because("a record may name %d channels", maxChannels)
+	case m.count()*m.size() > maxPublishedBytes:
+		return batch, wire.ErrLimitExceeded.Because("a record may publish %d bytes, counted for each channel", maxPublishedBytes)
 	case m.Channel != "":
 		return m.addTo(batch, m.Channel)
 	}

@@ -19,10 +19,12 @@ type Config struct {
 	MaxConnectionsPerUser int           `yaml:"max_connections_per_user"`
 	MaxSubscriptions      int           `yaml:"max_subscriptions"` // of one connection
 	CommandRate           int           `yaml:"command_rate"`      // a second, on one connection
-	RefreshGrace          time.Duration `yaml:"refresh_grace"`     // how long a connection outlives its token
-	LatestMemory          setting.Size  `yaml:"latest_memory"`     // the current values of all `latest` channels
+	CommandTimeout        time.Duration `yaml:"command_timeout"`
+	RefreshGrace          time.Duration `yaml:"refresh_grace"` // how long a connection outlives its token
+	LatestMemory          setting.Size  `yaml:"latest_memory"` // the current values of all `latest` channels
 	IdempotencyTTL        time.Duration `yaml:"idempotency_ttl"`
 	RepairInterval        time.Duration `yaml:"repair_interval"` // with several nodes: the longest between two checks against the inbox
+	RedisTimeout          time.Duration `yaml:"redis_timeout"`   // with several nodes: for one exchange with Redis
 }
 
 // Delivery decides what a slow or absent client gets.
@@ -80,6 +82,8 @@ func DefaultConfig() Config {
 		MaxConnectionsPerUser: 64,
 		MaxSubscriptions:      128,
 		CommandRate:           200,
+		CommandTimeout:        4 * time.Second, // before the SDKs' five seconds end
+		RedisTimeout:          time.Second,
 		RefreshGrace:          25 * time.Second,
 		LatestMemory:          64 * setting.MiB,
 		IdempotencyTTL:        24 * time.Hour,
@@ -108,6 +112,8 @@ func (c Config) Check(r setting.Report) {
 	setting.Positive(r, "max_connections_per_user", c.MaxConnectionsPerUser)
 	setting.Positive(r, "max_subscriptions", c.MaxSubscriptions)
 	setting.Positive(r, "command_rate", c.CommandRate)
+	setting.Positive(r, "command_timeout", c.CommandTimeout)
+	setting.Positive(r, "redis_timeout", c.RedisTimeout)
 	setting.Positive(r, "refresh_grace", c.RefreshGrace)
 	setting.Positive(r, "latest_memory", c.LatestMemory)
 	setting.Positive(r, "idempotency_ttl", c.IdempotencyTTL)

@@ -9,6 +9,7 @@ package hub
 
 import (
 	"context"
+	"crypto/rand"
 	"net/netip"
 	"sync"
 	"sync/atomic"
@@ -25,8 +26,12 @@ import (
 	"github.com/weirproject/weir/internal/store"
 )
 
-// maxPassingKeys bounds the remembered idempotency keys of messages that are not stored.
-const maxPassingKeys = 100_000
+const (
+	// maxPassingKeys bounds the remembered idempotency keys of messages that are not stored.
+	maxPassingKeys = 100_000
+	// processNameLength gives 60 random bits. Every route in Redis repeats the name.
+	processNameLength = 12
+)
 
 // Options is what a hub is built on.
 type Options struct {
@@ -107,7 +112,7 @@ func New(ctx context.Context, cfg Config, o Options) (*Hub, error) {
 	h.passingKeys = otter.Must(&otter.Options[passingKey, time.Time]{MaximumSize: maxPassingKeys})
 	if o.Redis != nil {
 		h.router = route.New(route.Options{
-			Redis: o.Redis, Prefix: h.epoch, Node: o.NodeID, Metrics: o.Metrics,
+			Redis: o.Redis, Prefix: h.epoch, Node: rand.Text()[:processNameLength], Timeout: cfg.RedisTimeout, Metrics: o.Metrics,
 			Receive: h.receive, Answer: h.answerNode, HoldAll: h.holdAll,
 		})
 	}

@@ -88,6 +88,8 @@ func (h *Hub) check(request *Publish) (address, error) {
 		err = wire.ErrLimitExceeded.Because("the message has %d bytes, and push.max_message_size is %d", request.Size(), int(h.cfg.MaxMessageSize))
 	case !a.Binary && !wire.IsJSON(request.Data):
 		err = wire.ErrBadRequest.Because("data is not JSON, and the namespace is not binary")
+	case wire.TooDeep(request.Data) && wire.IsJSON(request.Data):
+		err = wire.ErrLimitExceeded.Because("data nests deeper than %d levels", wire.MaxDepth)
 	case len(request.IdempotencyKey) > inbox.MaxNameBytes:
 		err = wire.ErrBadRequest.Because("idempotency_key is longer than %d bytes", inbox.MaxNameBytes)
 	case a.Delivery == Acked && request.SkipHistory:

@@ -14,12 +14,8 @@ import (
 	"github.com/weirproject/weir/internal/push/wire"
 )
 
-const (
-	// commandBudget ends a command before the SDKs' five seconds do.
-	commandBudget = 4 * time.Second
-	// commandBurst is how much of its rate a connection may use at once.
-	commandBurst = 10 * time.Second
-)
+// commandBurst is how much of its rate a connection may use at once.
+const commandBurst = 10 * time.Second
 
 // session is the protocol's state on one connection.
 type session struct {
@@ -62,9 +58,6 @@ func (s *session) Handle(message []byte) {
 			s.disconnect(wire.DisconnectBadRequest.Because("malformed command"))
 			return
 		}
-		if command.SizeCF() == 0 {
-			continue // a pong among commands
-		}
 		if err := s.run(command); err != nil && !s.fail(command, err) {
 			return
 		}
@@ -88,10 +81,14 @@ func (s *session) fail(command *protocol.Command, err error) bool {
 }
 
 func (s *session) run(command *protocol.Command) error {
-	if err := s.pay(); err != nil {
+	// A pong among commands has no answer, but counts: one frame holds thousands.
+	pong := command.SizeCF() == 0
+	if err := s.pay(); err != nil && (!pong || errors.Is(err, wire.DisconnectTooMany)) {
 		return err
 	}
 	switch {
+	case pong:
+		return nil
 	case !s.conn.Open() && !s.isWrite(command):
 		return nil // nobody is left to answer
 	case command.Send != nil && command.Id == 0:
@@ -101,7 +98,7 @@ func (s *session) run(command *protocol.Command) error {
 	case s.connected == (command.Connect != nil):
 		return wire.DisconnectBadRequest.Because("connect comes first, and once")
 	}
-	ctx, cancel := context.WithTimeout(s.hub.running, commandBudget)
+	ctx, cancel := context.WithTimeout(s.hub.running, s.hub.cfg.CommandTimeout)
 	defer cancel()
 	reply := &protocol.Reply{Id: command.Id}
 	var err error
@@ -198,47 +195,6 @@ func (s *session) find(channel string) *subscription {
 		return s.subs[i]
 	}
 	return nil
-}
-
-// Wake ends what has expired, and feeds the subscriptions that are behind.
-func (s *session) Wake() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.outlived(s.expiresAt) {
-		s.disconnect(wire.DisconnectExpired)
-		return
-	}
-	ctx, cancel := context.WithTimeout(s.hub.running, commandBudget)
-	defer cancel()
-	subs := slices.Clone(s.subs)
-	if len(s.subs) > 1 {
-		// Take turns at being first, or one busy channel could have all the room.
-		s.subs = append(s.subs[:copy(s.subs, s.subs[1:])], subs[0])
-	}
-	for _, sub := range subs {
-		switch {
-		case !s.connected:
-			return
-		case s.outlived(sub.expiresAt):
-			s.dismiss(sub, wire.UnsubscribeExpired, wire.DisconnectSubscriptionExpired)
-		case sub.channel.stored():
-			s.feed(ctx, sub)
-		}
-	}
-}
-
-// outlived reports whether an expiry and its grace have passed. If they have
-// not, it has the session woken when they do.
-func (s *session) outlived(expiresAt int64) bool {
-	if expiresAt == 0 {
-		return false
-	}
-	end := time.Unix(expiresAt, 0).Add(s.hub.cfg.RefreshGrace)
-	if time.Until(end) > 0 {
-		s.conn.WakeAt(end)
-		return false
-	}
-	return true
 }
 
 func (s *session) clientInfo(sub *subscription) *protocol.ClientInfo {

@@ -15,11 +15,11 @@ import (
 	"github.com/weirproject/weir/guard"
 )
 
-const (
-	askTimeout = 3 * time.Second
-	// maxAnswering bounds the questions in hand. One more goes unanswered, and its asker says so.
-	maxAnswering = 1024
-)
+// maxAnswering bounds the questions in hand. One more goes unanswered, and its asker says so.
+const maxAnswering = 1024
+
+// askTimeout covers the lookup, the question and the answer.
+func (r *Router) askTimeout() time.Duration { return 3 * r.Timeout }
 
 type calls struct {
 	answering chan struct{}
@@ -31,7 +31,7 @@ type calls struct {
 
 // Ask puts a question to the other nodes that hold name. It fails unless all that are running answer.
 func (r *Router) Ask(ctx context.Context, name Name, question []byte) (answers [][]byte, err error) {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+	ctx, cancel := context.WithTimeout(ctx, r.askTimeout())
 	defer cancel()
 	lists, err := r.holders(ctx, []Name{name})
 	nodes := slices.DeleteFunc(slices.Collect(nodesOf(lists[name])), func(node string) bool { return node == r.Node })
@@ -97,7 +97,7 @@ func (r *Router) startAnswer(ctx context.Context, message []byte, answering *syn
 	}
 	answering.Go(func() {
 		defer func() { <-r.calls.answering }()
-		ctx, cancel := context.WithTimeout(ctx, askTimeout)
+		ctx, cancel := context.WithTimeout(ctx, r.askTimeout())
 		defer cancel()
 		payload := append(binary.AppendUvarint([]byte{answerTag}, number), r.Answer(ctx, question)...)
 		r.pipeline(ctx, func(ctx context.Context, p redis.Pipeliner) { r.publish(ctx, p, string(asker), payload) })

@@ -9,11 +9,7 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-const (
-	// silenceLimit is several of the messages that a node sends itself with each renewal.
-	silenceLimit = 3 * renewEvery
-	relistenIn   = 200 * time.Millisecond
-)
+const relistenIn = 200 * time.Millisecond
 
 func (r *Router) listen(ctx context.Context) {
 	var answering sync.WaitGroup
@@ -36,8 +32,10 @@ func (r *Router) listenOnce(ctx context.Context, answering *sync.WaitGroup) {
 	if r.sharded {
 		subscribe = r.Redis.SSubscribe
 	}
+	// A node sends itself a message with each renewal.
+	silenceLimit := 2*renewEvery + r.Timeout
 	dialing, cancel := context.WithTimeout(ctx, silenceLimit)
-	subscription := subscribe(dialing, r.key("node:%s", r.Node))
+	subscription := subscribe(dialing, r.channelOf(r.Node))
 	cancel()
 	defer subscription.Close()
 	defer context.AfterFunc(ctx, func() { subscription.Close() })()

@@ -7,7 +7,6 @@ package route
 
 import (
 	"context"
-	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,9 +17,6 @@ import (
 
 	"github.com/weirproject/weir/guard"
 )
-
-// callTimeout is longer than a cache's, since a pipeline here may carry megabytes.
-const callTimeout = time.Second
 
 // Kind tells apart the things that have routes.
 type Kind byte
@@ -42,9 +38,12 @@ func (n Name) field() string { return string(rune(n.Kind)) + n.Text }
 
 // Options is what a router is built on.
 type Options struct {
-	Redis   redis.UniversalClient
-	Prefix  string // tells this cluster's keys from another's
-	Node    string // without a comma
+	Redis  redis.UniversalClient
+	Prefix string // tells this cluster's keys from another's
+	// Node has no comma, and is new with each process: one that took over its
+	// predecessor's lease would keep that one's routes alive for ever.
+	Node    string
+	Timeout time.Duration // of one exchange with Redis, which may carry megabytes
 	Metrics prometheus.Registerer
 
 	// Receive gets the bodies of parcels, in the order that each node sent them. It must not block.
@@ -58,8 +57,10 @@ type Options struct {
 // Router is one node's link to the others.
 type Router struct {
 	Options
-	sharded bool // Redis Cluster, where a plain PUBLISH would go to every shard
+	prefix  string // of every key and Pub/Sub channel
+	sharded bool   // Redis Cluster, where a plain PUBLISH would go to every shard
 
+	send   *redis.Script
 	table  table
 	outbox outbox
 	calls  calls
@@ -74,7 +75,7 @@ type Router struct {
 
 // New returns a router, which works once it is Run.
 func New(o Options) *Router {
-	r := &Router{Options: o}
+	r := &Router{Options: o, prefix: "weir:" + o.Prefix + ":push:", send: redis.NewScript(sendSource)}
 	_, r.sharded = o.Redis.(*redis.ClusterClient)
 	r.table.wake, r.outbox.wake = make(chan struct{}, 1), make(chan struct{}, 1)
 	r.calls.waiting, r.calls.answering = map[uint64]chan []byte{}, make(chan struct{}, maxAnswering)
@@ -113,13 +114,12 @@ func (r *Router) Up() bool { return !r.down.Load() && !r.deaf.Load() }
 // Doubts reports whether this node may have missed a message since the last call.
 func (r *Router) Doubts() bool { return r.doubt.Swap(false) || !r.Up() }
 
-func (r *Router) key(format string, args ...any) string {
-	return "weir:" + r.Prefix + ":push:" + fmt.Sprintf(format, args...)
-}
+// channelOf returns the Pub/Sub channel on which a node listens.
+func (r *Router) channelOf(node string) string { return r.prefix + "node:" + node }
 
 // pipeline leaves the errors in the commands: on a Redis Cluster some may fail alone.
 func (r *Router) pipeline(ctx context.Context, fill func(context.Context, redis.Pipeliner)) {
-	ctx = guard.WithTimeout(ctx, callTimeout)
+	ctx = guard.WithTimeout(ctx, r.Timeout)
 	commands, err := r.Redis.Pipelined(ctx, func(p redis.Pipeliner) error { fill(ctx, p); return nil })
 	for _, command := range commands {
 		if command.Err() != nil {

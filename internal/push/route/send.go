@@ -2,17 +2,12 @@ package route
 
 import (
 	"context"
+	_ "embed"
 	"encoding/binary"
-	"sync"
 
 	"github.com/redis/go-redis/v9"
-)
 
-const (
-	maxQueuedBytes = 64 << 20
-	// batchBytes bounds a round, so that no node's Pub/Sub buffer in Redis overflows at once.
-	batchBytes     = 1 << 20
-	parcelOverhead = 100
+	"github.com/weirproject/weir/guard"
 )
 
 // What a message between nodes begins with.
@@ -22,100 +17,6 @@ const (
 	answerTag   = 'a' // then the question's number and the answer
 )
 
-// Parcel is a body for the nodes that hold a name.
-type Parcel struct {
-	To   Name
-	Body []byte
-
-	home bool          // for this node too
-	done chan struct{} // closed once it is sent, unless nil
-}
-
-type outbox struct {
-	wake chan struct{}
-
-	mu     sync.Mutex
-	queue  []Parcel
-	queued int
-}
-
-// Send queues parcels for the other nodes.
-func (r *Router) Send(parcels ...Parcel) { r.enqueue(parcels) }
-
-// Deliver sends parcels to every node that holds them, and waits until Redis has
-// passed them on. This node's own go through Redis too, so they cannot overtake
-// what another node sent before; if Redis fails, they go straight to Receive.
-func (r *Router) Deliver(ctx context.Context, parcels []Parcel) {
-	done := make(chan struct{})
-	for i := range parcels {
-		parcels[i].home = true
-	}
-	parcels[len(parcels)-1].done = done
-	if !r.enqueue(parcels) {
-		r.keepAtHome(parcels, func(int) bool { return true })
-		return
-	}
-	select {
-	case <-done:
-	case <-ctx.Done():
-	}
-}
-
-func (r *Router) enqueue(parcels []Parcel) bool {
-	o := &r.outbox
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if o.queued > maxQueuedBytes {
-		r.lose(len(parcels))
-		return false
-	}
-	for _, p := range parcels {
-		o.queued += len(p.Body) + parcelOverhead
-	}
-	o.queue = append(o.queue, parcels...)
-	signal(o.wake)
-	return true
-}
-
-func (r *Router) lose(parcels int) {
-	r.lost.Add(float64(parcels))
-	r.dropped.Store(true)
-}
-
-func (o *outbox) take() []Parcel {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	n, size := 0, 0
-	for ; n < len(o.queue) && size < batchBytes; n++ {
-		size += len(o.queue[n].Body) + parcelOverhead
-	}
-	batch := o.queue[:n:n]
-	if o.queue, o.queued = o.queue[n:], o.queued-size; len(o.queue) == 0 {
-		o.queue = nil
-	}
-	return batch
-}
-
-// sendQueued sends one round at a time, which keeps the order. What is queued
-// meanwhile makes up the next.
-func (r *Router) sendQueued(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-r.outbox.wake:
-		}
-		for batch := r.outbox.take(); len(batch) > 0; batch = r.outbox.take() {
-			r.sendRound(ctx, batch)
-			for _, p := range batch {
-				if p.done != nil {
-					close(p.done)
-				}
-			}
-		}
-	}
-}
-
 // bundle is a round's one message to a node.
 type bundle struct {
 	payload []byte
@@ -124,6 +25,11 @@ type bundle struct {
 }
 
 func (r *Router) sendRound(ctx context.Context, batch []Parcel) {
+	// On a Redis Cluster a script cannot publish to another shard's channel.
+	if len(batch) == 1 && !r.sharded {
+		r.sendAlone(ctx, batch[0])
+		return
+	}
 	names := make([]Name, len(batch))
 	for i, p := range batch {
 		names[i] = p.To
@@ -146,12 +52,37 @@ func (r *Router) sendRound(ctx context.Context, batch []Parcel) {
 				b = &bundle{payload: []byte{parcelsTag}}
 				bundles[node] = b
 			}
-			b.payload = append(binary.AppendUvarint(b.payload, uint64(len(p.Body))), p.Body...)
+			b.payload = appendBody(b.payload, p.Body)
 			b.parcels++
 		}
 	}
 	homeHeard := r.post(ctx, bundles)
 	r.keepAtHome(batch, func(i int) bool { return !looped[i] || !homeHeard })
+}
+
+func appendBody(payload, body []byte) []byte {
+	return append(binary.AppendUvarint(payload, uint64(len(body))), body...)
+}
+
+//go:embed send.lua
+var sendSource string
+
+// sendAlone has Redis look up and publish in one exchange. For a batch that would
+// move the bundling from the many nodes to the one Redis.
+func (r *Router) sendAlone(ctx context.Context, p Parcel) {
+	field := p.To.field()
+	payload := appendBody(append(make([]byte, 0, len(p.Body)+1+binary.MaxVarintLen32), parcelsTag), p.Body)
+	counts, err := r.send.Run(guard.WithTimeout(ctx, r.Timeout), r.Redis, []string{r.routesKey(bucketOf(field))},
+		field, r.channelOf(""), r.Node, p.home && !r.deaf.Load(), payload).Int64Slice()
+	homeHeard := false
+	if err != nil {
+		r.lose(1)
+	} else {
+		r.sent.Add(float64(counts[0]))
+		r.lost.Add(float64(counts[1]))
+		homeHeard = counts[2] > 0
+	}
+	r.keepAtHome([]Parcel{p}, func(int) bool { return !homeHeard })
 }
 
 // post reports whether this node is going to hear its own bundle.
@@ -192,7 +123,7 @@ func (r *Router) keepAtHome(batch []Parcel, unsent func(i int) bool) {
 
 func (r *Router) publish(ctx context.Context, p redis.Pipeliner, node string, payload []byte) *redis.IntCmd {
 	if r.sharded {
-		return p.SPublish(ctx, r.key("node:%s", node), payload)
+		return p.SPublish(ctx, r.channelOf(node), payload)
 	}
-	return p.Publish(ctx, r.key("node:%s", node), payload)
+	return p.Publish(ctx, r.channelOf(node), payload)
 }

@@ -4,10 +4,9 @@ import (
 	"context"
 	_ "embed" // update.lua
 	"hash/crc32"
-	"iter"
 	"log/slog"
 	"maps"
-	"strings"
+	"strconv"
 	"sync"
 	"time"
 
@@ -50,7 +49,12 @@ type bucket struct{ version, doubts int64 }
 
 func bucketOf(field string) uint32 { return crc32.ChecksumIEEE([]byte(field)) % numBuckets }
 
-func (r *Router) routesKey(bucket uint32) string { return r.key("{%d}:routes", bucket) }
+// bucketKey has braces so that Redis Cluster keeps a bucket's keys together.
+func (r *Router) bucketKey(bucket uint32, part string) string {
+	return r.prefix + "{" + strconv.Itoa(int(bucket)) + "}:" + part
+}
+
+func (r *Router) routesKey(bucket uint32) string { return r.bucketKey(bucket, "routes") }
 
 // Hold routes name to this node, soon. Calls for one name must not race with Drop.
 func (r *Router) Hold(name Name) { r.table.change(name, true) }
@@ -177,7 +181,7 @@ func (r *Router) update(ctx context.Context, batch []Name, hold map[Name]bool, r
 		for b := range uint32(numBuckets) {
 			if renewing || added[b] != nil || dropped[b] != nil {
 				args := []any{r.Node, lease.Milliseconds(), r.table.buckets[b].version, doubting, sweep, len(added[b])}
-				answers[b] = p.Eval(ctx, updateScript, []string{r.routesKey(b), r.key("{%d}:leases", b)}, append(append(args, added[b]...), dropped[b]...)...)
+				answers[b] = p.Eval(ctx, updateScript, []string{r.routesKey(b), r.bucketKey(b, "leases")}, append(append(args, added[b]...), dropped[b]...)...)
 			}
 		}
 		if renewing {
@@ -216,41 +220,4 @@ func (r *Router) readUpdates(answers map[uint32]*redis.Cmd) (err error) {
 		r.HoldAll()
 	}
 	return err
-}
-
-// holders returns the list of nodes for each name, and err for the names it could not read.
-func (r *Router) holders(ctx context.Context, names []Name) (lists map[Name]string, err error) {
-	lists = make(map[Name]string, len(names))
-	var asked [numBuckets][]Name
-	var fields [numBuckets][]string
-	for _, name := range names {
-		if _, listed := lists[name]; !listed {
-			field := name.field()
-			b := bucketOf(field)
-			lists[name], asked[b], fields[b] = "", append(asked[b], name), append(fields[b], field)
-		}
-	}
-	var answers [numBuckets]*redis.SliceCmd
-	r.pipeline(ctx, func(ctx context.Context, p redis.Pipeliner) {
-		for b := range uint32(numBuckets) {
-			if fields[b] != nil {
-				answers[b] = p.HMGet(ctx, r.routesKey(b), fields[b]...)
-			}
-		}
-	})
-	for b, answer := range answers {
-		for i, name := range asked[b] {
-			if answer.Err() != nil {
-				err = answer.Err()
-				delete(lists, name)
-			} else {
-				lists[name], _ = answer.Val()[i].(string) // nil where nobody holds it
-			}
-		}
-	}
-	return lists, err
-}
-
-func nodesOf(list string) iter.Seq[string] {
-	return strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' })
 }

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/weirproject/weir/guard"
 )
 
 // valueLifetime keeps the values of abandoned channels from filling Redis.
@@ -28,7 +30,7 @@ type Value struct {
 	Err     error
 }
 
-func (r *Router) valueKey(channel string) string { return r.key("value:%s", channel) }
+func (r *Router) valueKey(channel string) string { return r.prefix + "value:" + channel }
 
 // SetValues stores values in order, and fills in each one's Version or Err.
 func (r *Router) SetValues(ctx context.Context, values []Value) {
@@ -64,5 +66,5 @@ func (r *Router) Values(ctx context.Context, channels []string) []Value {
 
 // DeleteValue forgets a channel's value.
 func (r *Router) DeleteValue(ctx context.Context, channel string) error {
-	return r.Redis.Del(ctx, r.valueKey(channel)).Err()
+	return r.Redis.Del(guard.WithTimeout(ctx, r.Timeout), r.valueKey(channel)).Err()
 }

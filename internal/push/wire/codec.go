@@ -2,6 +2,7 @@
 package wire
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"io"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/centrifugal/protocol"
 	"github.com/centrifugal/protocol/cfjson"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // The endpoint, and the subprotocols that choose a format.
@@ -38,6 +40,24 @@ func (f Format) String() string {
 
 // IsJSON reports whether data can be sent to a JSON client.
 func IsJSON(data []byte) bool { return cfjson.Valid(data) && utf8.Valid(data) }
+
+// MaxDepth bounds how deep a payload nests. JSON readers have limits of their own,
+// and one message past them would make its channel's history unreadable.
+const MaxDepth = 1000
+
+// TooDeep reports whether data is JSON that nests deeper than MaxDepth.
+func TooDeep(data []byte) bool {
+	if bytes.Count(data, []byte("["))+bytes.Count(data, []byte("{")) <= MaxDepth {
+		return false
+	}
+	decoder := jsontext.NewDecoder(bytes.NewBuffer(data), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	for decoder.StackDepth() <= MaxDepth {
+		if _, err := decoder.ReadToken(); err != nil {
+			return false
+		}
+	}
+	return true
+}
 
 // Encode returns a reply as it stands in a frame. It returns nil for JSON if a
 // payload in the reply is not JSON.
