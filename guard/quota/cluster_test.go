@@ -40,7 +40,7 @@ func background(t *testing.T, f func(context.Context)) (stop func()) {
 }
 
 func connect(t *testing.T, addr string) *redis.Client {
-	client := guardredis.NewClient(must(guard.New(guard.Config{Name: "redis"})), &redis.Options{Addr: addr})
+	client := guardredis.NewClient(must(guard.New(guard.Config{Name: "redis", Timeout: testbed.Patience})), &redis.Options{Addr: addr})
 	t.Cleanup(func() { _ = client.Close() })
 	return client
 }
@@ -92,15 +92,32 @@ func (b *backend) awaitBusy(t *testing.T) {
 	testbed.Eventually(t, "34 open requests", func() bool { open, _ := b.add(0); return open >= 34 })
 }
 
-// capped returns a backend that fails the test if it ever has too many requests.
-func capped(t *testing.T) *backend {
+// steadily is for drills in which no lease may lapse by accident.
+func steadily(t *testing.T, drill func(*testing.T, *testbed.Attempt)) {
+	t.Helper()
+	t.Parallel()
+	testbed.Steadily(t, period/8, drill)
+}
+
+// capped returns a backend that fails the attempt if it ever has too many requests.
+func capped(t *testing.T, attempt *testbed.Attempt) *backend {
 	b := new(backend)
 	t.Cleanup(func() {
 		if _, peak := b.add(0); peak > total {
-			t.Errorf("the backend had %d requests open", peak)
+			attempt.Errorf("the backend had %d requests open", peak)
 		}
 	})
 	return b
+}
+
+// acquire waits for a slot.
+func (n node) acquire(t *testing.T) (permit *guard.Permit) {
+	testbed.Eventually(t, "a slot", func() bool {
+		var err error
+		permit, err = n.guard.Acquire(t.Context())
+		return err == nil
+	})
+	return permit
 }
 
 type node struct {
@@ -175,7 +192,7 @@ func (c redisCluster) connect(t *testing.T) *redis.ClusterClient {
 }
 
 func (c redisCluster) guarded(t *testing.T) (*redis.ClusterClient, *guard.Guard) {
-	g := must(guard.New(guard.Config{Name: "redis"}))
+	g := must(guard.New(guard.Config{Name: "redis", Timeout: testbed.Patience}))
 	client := guardredis.NewClusterClient(g, &redis.ClusterOptions{Addrs: c.addrs})
 	t.Cleanup(func() { _ = client.Close() })
 	return client, g

@@ -18,9 +18,10 @@ func TestWithoutALeaseTheBackendIsOverrun(t *testing.T) {
 	testbed.Eventually(t, "more requests than the cap", func() bool { _, peak := b.add(0); return peak > total })
 }
 
-func TestTheCapHoldsAsNodesJoinRollAndGoIdle(t *testing.T) {
-	t.Parallel()
-	server, b := testbed.StartRedis(t), capped(t)
+func TestTheCapHoldsAsNodesJoinRollAndGoIdle(t *testing.T) { steadily(t, joinRollAndGoIdle) }
+
+func joinRollAndGoIdle(t *testing.T, attempt *testbed.Attempt) {
+	server, b := testbed.StartRedis(t), capped(t, attempt)
 	nodes, stopLoads := make([]node, 6), make([]func(), 6)
 	start := func(i int) {
 		nodes[i] = join(t, connect(t, server.Addr))
@@ -59,46 +60,49 @@ func TestTheCapHoldsAsNodesJoinRollAndGoIdle(t *testing.T) {
 }
 
 func TestACutOffNodeUsesItsLeaseToTheEndAndThenRefuses(t *testing.T) {
+	t.Parallel()
 	for name, cut := range map[string]func(*testbed.Proxy){"black hole": (*testbed.Proxy).BlackHole, "refused": (*testbed.Proxy).Refuse} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			server, b := testbed.StartRedis(t), capped(t)
-			proxy := testbed.StartProxy(t, server.Addr)
-			unlucky, other := join(t, connect(t, proxy.Addr)), join(t, connect(t, server.Addr))
-			awaitSlots(t, 1, unlucky)
-			long := must(unlucky.guard.Acquire(t.Context()))
-			b.load(t, unlucky.guard)
-			b.load(t, other.guard)
-			awaitSlots(t, 20, unlucky, other)
-
-			cutAt, served := time.Now(), unlucky.guard.Stats().Outcomes[guard.OK]
-			cut(proxy)
-			<-long.Context().Done()
-			err := long.Release(long.Context().Err())
-			if !errors.Is(err, ErrLapsed) || guard.OutcomeOf(err) != guard.DependencyBusy || time.Since(cutAt) < period/2 {
-				t.Errorf("a running call ended with %v, %v after the cut", err, time.Since(cutAt))
-			}
-			if since := unlucky.guard.Stats().Outcomes[guard.OK] - served; since < 40 {
-				t.Errorf("only %d calls were served from what was left of the lease", since)
-			}
-			awaitSlots(t, total, other)
-			if err := unlucky.guard.Do(t.Context(), b.serve); guard.OutcomeOf(err) != guard.DependencyBusy {
-				t.Errorf("with no lease: %v", err)
-			}
-			if stats := unlucky.lease.Stats(); stats.Lapses == 0 || stats.Failures == 0 || stats.Err == nil {
-				t.Errorf("%+v", stats)
-			}
-
-			proxy.Heal()
-			awaitSlots(t, 20, unlucky, other)
+			steadily(t, func(t *testing.T, attempt *testbed.Attempt) { cutOff(t, attempt, cut) })
 		})
 	}
 }
 
+func cutOff(t *testing.T, attempt *testbed.Attempt, cut func(*testbed.Proxy)) {
+	server, b := testbed.StartRedis(t), capped(t, attempt)
+	proxy := testbed.StartProxy(t, server.Addr)
+	unlucky, other := join(t, connect(t, proxy.Addr)), join(t, connect(t, server.Addr))
+	long := unlucky.acquire(t)
+	b.load(t, unlucky.guard)
+	b.load(t, other.guard)
+	awaitSlots(t, 20, unlucky, other)
+
+	cutAt, served := time.Now(), unlucky.guard.Stats().Outcomes[guard.OK]
+	cut(proxy)
+	<-long.Context().Done()
+	err := long.Release(long.Context().Err())
+	if !errors.Is(err, ErrLapsed) || guard.OutcomeOf(err) != guard.DependencyBusy || time.Since(cutAt) < period/2 {
+		attempt.Errorf("a running call ended with %v, %v after the cut", err, time.Since(cutAt))
+	}
+	if since := unlucky.guard.Stats().Outcomes[guard.OK] - served; since < 40 {
+		attempt.Errorf("only %d calls were served from what was left of the lease", since)
+	}
+	awaitSlots(t, total, other)
+	if err := unlucky.guard.Do(t.Context(), b.serve); guard.OutcomeOf(err) != guard.DependencyBusy {
+		attempt.Errorf("with no lease: %v", err)
+	}
+	if stats := unlucky.lease.Stats(); stats.Lapses == 0 || stats.Failures == 0 || stats.Err == nil {
+		attempt.Errorf("%+v", stats)
+	}
+
+	proxy.Heal()
+	awaitSlots(t, 20, unlucky, other)
+}
+
 // loseLedger has a newcomer ask a ledger that may not know it for the slots that
 // an incumbent still uses.
-func loseLedger(t *testing.T, connect func() redis.Scripter, lose func()) {
-	b := capped(t)
+func loseLedger(t *testing.T, attempt *testbed.Attempt, connect func() redis.Scripter, lose func()) {
+	b := capped(t, attempt)
 	incumbent := join(t, connect())
 	b.load(t, incumbent.guard)
 	awaitSlots(t, total, incumbent)
@@ -107,13 +111,17 @@ func loseLedger(t *testing.T, connect func() redis.Scripter, lose func()) {
 	lose()
 	newcomer := join(t, connect())
 	b.load(t, newcomer.guard)
-	testbed.Eventually(t, "the lease to be declared again", func() bool { return incumbent.lease.Stats().Rebuilding })
-	if stats := incumbent.lease.Stats(); stats.Slots == 0 && stats.Lapses == 0 {
-		t.Errorf("the incumbent lost its slots: %+v", stats)
+	declared := false
+	testbed.Eventually(t, "the newcomer's first slot", func() bool {
+		stats := incumbent.lease.Stats()
+		declared = declared || stats.Rebuilding && (stats.Slots > 0 || stats.Lapses > 0)
+		return newcomer.lease.Stats().Slots > 0
+	})
+	if !declared {
+		attempt.Errorf("the ledger did not take the incumbent's lease back: %+v", incumbent.lease.Stats())
 	}
-	awaitSlots(t, 1, newcomer)
 	if time.Since(lostAt) < period {
-		t.Errorf("new slots were granted %v after the ledger was lost", time.Since(lostAt))
+		attempt.Errorf("new slots were granted %v after the ledger was lost", time.Since(lostAt))
 	}
 	awaitSlots(t, 20, incumbent, newcomer)
 }
@@ -121,39 +129,42 @@ func loseLedger(t *testing.T, connect func() redis.Scripter, lose func()) {
 func TestALostLedgerTakesLeasesBackAndGrantsNothingForAPeriod(t *testing.T) {
 	t.Parallel()
 	t.Run("flushed", func(t *testing.T) {
-		t.Parallel()
-		server := testbed.StartRedis(t)
-		loseLedger(t, func() redis.Scripter { return connect(t, server.Addr) }, func() { must(connect(t, server.Addr).FlushAll(t.Context()).Result()) })
+		steadily(t, func(t *testing.T, attempt *testbed.Attempt) {
+			server := testbed.StartRedis(t)
+			loseLedger(t, attempt, func() redis.Scripter { return connect(t, server.Addr) }, func() { must(connect(t, server.Addr).FlushAll(t.Context()).Result()) })
+		})
 	})
 	t.Run("restarted", func(t *testing.T) {
-		t.Parallel()
-		server := testbed.StartRedis(t)
-		loseLedger(t, func() redis.Scripter { return connect(t, server.Addr) }, server.Restart)
+		steadily(t, func(t *testing.T, attempt *testbed.Attempt) {
+			server := testbed.StartRedis(t)
+			loseLedger(t, attempt, func() redis.Scripter { return connect(t, server.Addr) }, server.Restart)
+		})
 	})
 	t.Run("Redis Cluster failover", func(t *testing.T) {
-		t.Parallel()
-		cluster := startRedisCluster(t)
-		loseLedger(t, func() redis.Scripter { return cluster.connect(t) }, func() {
-			must(connect(t, cluster.replica.Addr).Do(t.Context(), "CLUSTER", "FAILOVER", "TAKEOVER").Result())
-			old := connect(t, cluster.primary.Addr)
-			testbed.Eventually(t, "the old primary to step down", func() bool {
-				role, _ := old.Do(t.Context(), "ROLE").Slice()
-				return len(role) > 0 && role[0] == "slave"
+		steadily(t, func(t *testing.T, attempt *testbed.Attempt) {
+			cluster := startRedisCluster(t)
+			loseLedger(t, attempt, func() redis.Scripter { return cluster.connect(t) }, func() {
+				must(connect(t, cluster.replica.Addr).Do(t.Context(), "CLUSTER", "FAILOVER", "TAKEOVER").Result())
+				old := connect(t, cluster.primary.Addr)
+				testbed.Eventually(t, "the old primary to step down", func() bool {
+					role, _ := old.Do(t.Context(), "ROLE").Slice()
+					return len(role) > 0 && role[0] == "slave"
+				})
 			})
 		})
 	})
 }
 
-func TestRenewalExtendsARunningCallAndLeavingWaitsForIt(t *testing.T) {
-	t.Parallel()
+func TestRenewalExtendsARunningCallAndLeavingWaitsForIt(t *testing.T) { steadily(t, renewAndLeave) }
+
+func renewAndLeave(t *testing.T, attempt *testbed.Attempt) {
 	server := testbed.StartRedis(t)
 	leaver, stayer := join(t, connect(t, server.Addr)), join(t, connect(t, server.Addr))
-	capped(t).load(t, stayer.guard)
-	awaitSlots(t, 1, leaver)
-	p := must(leaver.guard.Acquire(t.Context()))
+	capped(t, attempt).load(t, stayer.guard)
+	p := leaver.acquire(t)
 	select {
 	case <-p.Context().Done():
-		t.Fatal("the call was cancelled although the lease was being renewed")
+		attempt.Errorf("the call was cancelled although the lease was being renewed")
 	case <-time.After(period + period/4):
 	}
 
@@ -161,7 +172,7 @@ func TestRenewalExtendsARunningCallAndLeavingWaitsForIt(t *testing.T) {
 	go func() { leaver.stop(); close(left) }()
 	awaitSlots(t, total-1, stayer)
 	if slots := stayer.lease.Stats().Slots; slots == total && p.Context().Err() == nil {
-		t.Error("the running call's slot was granted to another node")
+		attempt.Errorf("the running call's slot was granted to another node")
 	}
 	_ = p.Release(nil)
 	<-left

@@ -31,6 +31,10 @@ var hourly = guard.RateLimitConfig{Rate: guard.Rate{Count: 1000, Per: 1000 * tim
 
 func TestTheRateHoldsOverAllNodes(t *testing.T) {
 	t.Parallel()
+	testbed.Steadily(t, 100*time.Millisecond, shareARate) // the burst makes up for no longer a stall
+}
+
+func shareARate(t *testing.T, attempt *testbed.Attempt) {
 	const nodes, rate, burst, seconds = 4, 100, 10, 4
 	server := testbed.StartRedis(t)
 	var limiters []*RateLimiter
@@ -47,7 +51,7 @@ func TestTheRateHoldsOverAllNodes(t *testing.T) {
 	t.Logf("%d allowed", sum)
 	// Nodes that did not share would allow four times the rate.
 	if sum < rate*seconds/2 || sum > rate*seconds*2 {
-		t.Errorf("%d allowed in %d s at %d a second", sum, seconds, rate)
+		attempt.Errorf("%d allowed in %d s at %d a second", sum, seconds, rate)
 	}
 }
 

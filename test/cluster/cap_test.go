@@ -60,6 +60,16 @@ func (b *slowBackend) excuse(node string) {
 	b.excused = node
 }
 
+// capConfig takes the backend's URL, and more settings of its source.
+const capConfig = `
+shutdown: {grace: 60s}
+sources:
+  slow: {http: %q, timeout: 20s, max_wait: 2s %s}
+gateway:
+  routes:
+    GET /{node}: {public: true, budget: 30s, parts: {a: {from: slow, get: "/{path.node}"}}}
+`
+
 type capDrill struct {
 	t        *testing.T
 	backend  *slowBackend
@@ -81,13 +91,7 @@ func newCapDrill(t *testing.T, quota string) *capDrill {
 	backend := &slowBackend{byNode: map[string]int{}}
 	server := httptest.NewServer(backend)
 	t.Cleanup(server.Close)
-	return &capDrill{t: t, backend: backend, database: testbed.MySQLDatabase(t), redis: testbed.StartRedis(t), config: fmt.Sprintf(`
-sources:
-  slow: {http: %q, timeout: 20s, max_wait: 2s %s}
-gateway:
-  routes:
-    GET /{node}: {public: true, budget: 30s, parts: {a: {from: slow, get: "/{path.node}"}}}
-`, server.URL, quota)}
+	return &capDrill{t: t, backend: backend, database: testbed.MySQLDatabase(t), redis: testbed.StartRedis(t), config: fmt.Sprintf(capConfig, server.URL, quota)}
 }
 
 // addNode starts a node with enough clients to fill the whole cap by itself.
@@ -193,6 +197,8 @@ func TestAClusterCapHoldsThroughScalingRolloutAndFaults(t *testing.T) {
 	paused.Signal(syscall.SIGCONT)
 	cutOff.toRedis.Heal()
 	d.awaitShared("after the faults")
+	// What it sent on its lost lease is older than this call, and so has ended too.
+	testbed.Eventually(t, "the paused node to serve again", func() bool { return get(paused.Gateway, paused.path).Status == http.StatusOK })
 	d.backend.excuse("")
 
 	if testbed.Full() {

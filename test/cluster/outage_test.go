@@ -19,10 +19,10 @@ func TestWithMySQLAndRedisBlackHoledCallsEndAndGoroutinesStayFlat(t *testing.T) 
 	database := testbed.MySQLDatabase(t)
 	toMySQL, toRedis := testbed.StartProxy(t, database.Addr), testbed.StartProxy(t, testbed.StartRedis(t).Addr)
 	config := page(t, "") + fmt.Sprintf("store: {timeout: %v}\n", storeTimeout)
-	testbed.StartWeir(t, testbed.WeirOptions{Database: database.URL, Config: secrets}).Terminate() // migrating may take longer than that
+	testbed.StartWeir(t, testbed.WeirOptions{Database: database.URL, Config: secrets, Patient: true}).Terminate() // migrating may take longer than that
 	node := testbed.StartWeir(t, nodeOf(database.Via(toMySQL.Addr), toRedis.Addr, config))
 	addLink(node, "cached")
-	get(node.Links, "/cached")
+	testbed.Eventually(t, "the link to be cached", func() bool { return get(node.Links, "/cached").Status == http.StatusFound })
 
 	toMySQL.BlackHole()
 	toRedis.BlackHole()
@@ -42,22 +42,28 @@ func TestWithMySQLAndRedisBlackHoledCallsEndAndGoroutinesStayFlat(t *testing.T) 
 		"a publish": func() (testbed.Answer, bool) { a, ok := publish(node.Admin, 1); return a, a.Status != 0 && !ok },
 	}
 	var stops []func()
+	var warm atomic.Int64 // kinds of call that have gone round twice
 	for name, call := range calls {
 		var complained atomic.Bool
+		var made atomic.Int64
 		stops = append(stops, keepCalling(t, 2, 100*time.Millisecond, func() {
 			start := time.Now()
 			answer, right := call()
+			if made.Add(1) == 4 {
+				warm.Add(1)
+			}
 			// A call may wait for a slot or a group commit, and then for its own turn.
 			if took := time.Since(start); (!right || took > testbed.Size(10*storeTimeout, 3*storeTimeout)) && !complained.Swap(true) {
 				t.Errorf("%s: %d %s after %v", name, answer.Status, answer.Body, took)
 			}
 		}))
 	}
-	mostGoroutines := func(during time.Duration) (most float64) {
-		sampleFor(during, func() { most = max(most, node.Metric("go_goroutines")) })
-		return most
-	}
-	early, late := mostGoroutines(3*storeTimeout/2), mostGoroutines(testbed.Size(5*time.Second, 30*time.Second))
+	var early, late float64
+	testbed.Eventually(t, "every call to end twice", func() bool {
+		early = max(early, node.Metric("go_goroutines"))
+		return int(warm.Load()) == len(calls)
+	})
+	sampleFor(testbed.Size(4*time.Second, 30*time.Second), func() { late = max(late, node.Metric("go_goroutines")) })
 	if t.Logf("at most %v goroutines early in the outage, and %v later", early, late); late > early+25 {
 		t.Error("goroutines pile up")
 	}
@@ -82,8 +88,7 @@ func TestWithMySQLAndRedisBlackHoledCallsEndAndGoroutinesStayFlat(t *testing.T) 
 func TestOneServicesProcessFailsAlone(t *testing.T) {
 	t.Parallel()
 	const connections = 8
-	limits := fmt.Sprintf("max_connections: %d, timeouts: {header: 60s}", connections)
-	config := fmt.Sprintf("%s  max_connections: %d\n  timeouts: {header: 60s}\nlinks: {%s}\npush: {%s}\n", page(t, ""), connections, limits, limits)
+	config := page(t, "") + fmt.Sprintf("  max_connections: %[1]d\nlinks: {max_connections: %[1]d}\npush: {max_connections: %[1]d}\n", connections)
 	database, redis := testbed.MySQLDatabase(t), testbed.StartRedis(t)
 	links := testbed.StartWeir(t, nodeOf(database, redis.Addr, config, "links"))
 	push := testbed.StartWeir(t, nodeOf(database, redis.Addr, config, "push"))

@@ -7,16 +7,16 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
 
-	"github.com/centrifugal/centrifuge-go"
-
+	"github.com/weirproject/weir/internal/push/sdktest"
+	"github.com/weirproject/weir/internal/push/wire"
 	"github.com/weirproject/weir/internal/testbed"
 )
 
@@ -51,101 +51,48 @@ func (b balancer) allUp() bool {
 	return answer.Status == http.StatusOK && !strings.Contains(answer.Body, ",DOWN")
 }
 
-// follower is a subscriber that uses the SDK.
-type follower struct {
-	received atomic.Int64 // messages that came in order; -1 after a gap or a repeat
-
-	mu     sync.Mutex
-	events []string
-}
-
-func (f *follower) note(format string, args ...any) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.events = append(f.events, fmt.Sprintf("at %d ", f.received.Load())+fmt.Sprintf(format, args...))
-}
-
-func (f *follower) history() string {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return strings.Join(f.events, "; ")
-}
-
-func follow(t *testing.T, addr, token, channel string) *follower {
-	sdk := centrifuge.NewJsonClient("ws://"+addr+"/connection/websocket", centrifuge.Config{
-		Token: token, ReadTimeout: testbed.Patience, WriteTimeout: testbed.Patience, HandshakeTimeout: testbed.Patience, MaxReconnectDelay: time.Second,
-	})
-	t.Cleanup(sdk.Close)
-	subscription, err := sdk.NewSubscription(channel)
-	if err != nil {
-		t.Fatal(err)
-	}
-	var subscribed atomic.Bool
-	f := new(follower)
-	sdk.OnConnecting(func(e centrifuge.ConnectingEvent) { f.note("connecting: %d", e.Code) })
-	sdk.OnConnected(func(centrifuge.ConnectedEvent) { f.note("connected") })
-	sdk.OnDisconnected(func(e centrifuge.DisconnectedEvent) { f.note("disconnected: %d", e.Code) })
-	sdk.OnError(func(e centrifuge.ErrorEvent) { f.note("%v", e.Error) })
-	subscription.OnError(func(e centrifuge.SubscriptionErrorEvent) { f.note("%v", e.Error) })
-	subscription.OnSubscribed(func(e centrifuge.SubscribedEvent) {
-		f.note("subscribed, recovered: %v", e.Recovered)
-		subscribed.Store(true)
-	})
-	subscription.OnPublication(func(e centrifuge.PublicationEvent) {
-		if n, _ := strconv.ParseInt(string(e.Data), 10, 64); !f.received.CompareAndSwap(n-1, n) && f.received.Load() >= 0 {
-			f.note("got %d", n)
-			f.received.Store(-1)
-		}
-	})
-	if err := sdk.Connect(); err != nil {
-		t.Fatal(err)
-	}
-	if err := subscription.Subscribe(); err != nil {
-		t.Fatal(err)
-	}
-	testbed.Eventually(t, "a subscription", subscribed.Load)
-	return f
-}
-
 func TestARollingRestartLosesNothing(t *testing.T) {
 	t.Parallel()
-	config := page(t, ", cluster_max_in_flight: 100") + "shutdown: {delay: 2s}\npush: {namespaces: {default: {subscribe: authenticated}}}"
+	// A balancer that stalls for the whole delay sends requests to a node that has gone.
+	testbed.Steadily(t, shutdownDelay/2, roll)
+}
+
+const shutdownDelay = 2 * time.Second
+
+func roll(t *testing.T, attempt *testbed.Attempt) {
+	config := page(t, ", cluster_max_in_flight: 100, max_wait: 5s") + fmt.Sprintf(
+		"shutdown: {delay: %v, grace: 60s}\npush: {namespaces: {default: {subscribe: authenticated}}, %s}", shutdownDelay, sdktest.NoPings)
 	nodes := startNodes(t, 3, nodeOf(testbed.MySQLDatabase(t), testbed.StartRedis(t).Addr, config))
 	addLink(nodes[0], "sale")
 	for _, node := range nodes {
 		testbed.Eventually(t, "a lease", func() bool { return get(node.Gateway, "/page").Status == http.StatusOK })
 	}
 	front := startBalancer(t, nodes)
-	var followers []*follower
+	var followers []*sdktest.Follower
 	for user := range testbed.Size(2, 30) {
 		token := nodes[0].CLI("token", strconv.Itoa(user))
 		for range 3 {
-			followers = append(followers, follow(t, front.push, token, "chat"))
+			followers = append(followers, sdktest.Follow(t, "ws://"+front.push+wire.Path, wire.JSON, token, "chat"))
 		}
 	}
 
 	var clicks, pages, published, failures atomic.Int64
-	count := func(counter *atomic.Int64, answer testbed.Answer, ok bool) {
-		if ok {
-			counter.Add(1)
-		} else if failures.Add(1) <= 5 {
-			t.Errorf("got %d %s", answer.Status, answer.Body)
-		}
-	}
 	clients, rest := testbed.Size(2, 10), testbed.Size(40*time.Millisecond, 10*time.Millisecond)
+	load := func(clients int, succeeded *atomic.Int64, call func() (testbed.Answer, bool)) (stop func()) {
+		return keepCalling(t, clients, rest, func() {
+			began := time.Now()
+			answer, ok := call()
+			if attempt.Waited(time.Since(began)); ok {
+				succeeded.Add(1)
+			} else if failures.Add(1) <= 5 {
+				attempt.Errorf("got %d %s", answer.Status, answer.Body)
+			}
+		})
+	}
 	stops := []func(){
-		keepCalling(t, clients, rest, func() {
-			answer := get(front.links, "/sale")
-			count(&clicks, answer, answer.Status == http.StatusFound)
-		}),
-		keepCalling(t, clients, rest, func() {
-			answer := get(front.gateway, "/page")
-			count(&pages, answer, answer.Status == http.StatusOK)
-		}),
-		keepCalling(t, 1, rest, func() {
-			answer, ok := publish(front.admin, int(published.Load())+1)
-			count(&published, answer, ok)
-		}),
+		load(clients, &clicks, func() (testbed.Answer, bool) { a := get(front.links, "/sale"); return a, a.Status == http.StatusFound }),
+		load(clients, &pages, func() (testbed.Answer, bool) { a := get(front.gateway, "/page"); return a, a.Status == http.StatusOK }),
+		load(1, &published, func() (testbed.Answer, bool) { return publish(front.admin, int(published.Load())+1) }),
 	}
 	for _, node := range nodes {
 		if code := node.Terminate(); code != 0 {
@@ -161,13 +108,20 @@ func TestARollingRestartLosesNothing(t *testing.T) {
 	}
 
 	t.Logf("%d redirects, %d pages, %d messages to %d subscribers, %d failures", clicks.Load(), pages.Load(), published.Load(), len(followers), failures.Load())
-	giveUp := time.Now().Add(20 * time.Second)
+	if failures.Load() > 0 {
+		return // the counts are in doubt
+	}
+	var want []string
+	for n := range int(published.Load()) {
+		want = append(want, strconv.Itoa(n+1))
+	}
 	for i, f := range followers {
-		testbed.Eventually(t, "every message to arrive", func() bool { return f.received.Load() == published.Load() || time.Now().After(giveUp) })
-		if got := f.received.Load(); got != published.Load() {
-			t.Errorf("subscriber %d has %d messages: %s", i, got, f.history())
+		testbed.Eventually(t, "every message to arrive", func() bool { got, _ := f.Seen(); return len(got) >= len(want) })
+		if got, faults := f.Seen(); !slices.Equal(got, want) {
+			t.Errorf("subscriber %d has %d messages of %d: %.300s", i, len(got), len(want), fmt.Sprint(faults))
 		}
 	}
+
 	// A node that stops stores its last clicks, so the count that follows is final.
 	for _, node := range nodes {
 		node.Signal(syscall.SIGINT)

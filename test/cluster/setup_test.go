@@ -82,7 +82,7 @@ gateway:
 
 // nodeOf describes a node of the cluster on a database and a Redis.
 func nodeOf(database testbed.Database, redisAddr, config string, services ...string) testbed.WeirOptions {
-	return testbed.WeirOptions{Database: database.URL, Config: secrets + "redis: redis://" + redisAddr + "\n" + config, Services: services}
+	return testbed.WeirOptions{Database: database.URL, Config: secrets + "redis: redis://" + redisAddr + "\n" + config, Services: services, Patient: true}
 }
 
 func startNodes(t *testing.T, n int, options testbed.WeirOptions) []*testbed.Weir {

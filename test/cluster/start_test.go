@@ -26,7 +26,7 @@ func TestNodesThatStartTogetherMigrateOnce(t *testing.T) {
 func TestAClusterThatCannotWorkIsRefusedAtTheStart(t *testing.T) {
 	t.Parallel()
 	database, redis := testbed.MySQLDatabase(t).URL, "redis: redis://"+testbed.FreeAddr(t)+"\n"
-	testbed.StartWeir(t, testbed.WeirOptions{Database: database, Config: secrets, Services: []string{"push"}})
+	testbed.StartWeir(t, testbed.WeirOptions{Database: database, Config: secrets, Services: []string{"push"}, Patient: true})
 	for want, options := range map[string]testbed.WeirOptions{
 		"needs a MySQL database":              {Config: secrets + redis},
 		"admin.key":                           {Database: database, Config: redis + "auth: {secret: " + secret + "}"},

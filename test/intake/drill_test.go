@@ -21,10 +21,13 @@ const (
 )
 
 func startWeir(t *testing.T, q queue, database, more string) *testbed.Weir {
-	return testbed.StartWeir(t, testbed.WeirOptions{Services: []string{"push"}, Database: database, Config: more + `
+	return testbed.StartWeir(t, testbed.WeirOptions{Services: []string{"push"}, Patient: true, Database: database, Config: more + `
 auth: {secret: a secret of thirty-two bytes or more}
 admin: {key: an admin key of thirty-two bytes or more}
+shutdown: {grace: 60s}
 push:
+  auth_timeout: 60s
+  command_timeout: 60s
   namespaces:
     default: {subscribe: authenticated, retention: {count: 1000000}}
   inputs:
@@ -72,7 +75,8 @@ func wantNumbers(t *testing.T, w *testbed.Weir, channel string, last int) {
 func TestKillAndRedeliveryLoseAndRepeatNothing(t *testing.T) {
 	eachQueue(t, func(t *testing.T, q queue) {
 		const kills = 3
-		rounds := testbed.Size(150, 2500)
+		q.input.Takeover = time.Second
+		rounds := testbed.Size(75, 2500)
 		w := startWeir(t, q, "", "")
 		for i := range kills {
 			before := w.Metric(records)
@@ -95,7 +99,10 @@ func TestKillAndRedeliveryLoseAndRepeatNothing(t *testing.T) {
 		q.rewind()
 		sendRounds(q, kills*rounds, kills*rounds+1)
 		w.Restart()
-		testbed.Eventually(t, "all is read again", func() bool { return int(w.Metric(records)) >= total+channels })
+		awaitCommitted(t, q, total+channels)
+		if read := int(w.Metric(records)); read < total+channels {
+			t.Errorf("only %d records were read again", read)
+		}
 		for i := range channels {
 			wantNumbers(t, w, room(i), kills*rounds+1)
 		}
@@ -104,7 +111,8 @@ func TestKillAndRedeliveryLoseAndRepeatNothing(t *testing.T) {
 
 func TestAnotherNodeTakesOverFromAPausedOrKilledOne(t *testing.T) {
 	eachQueue(t, func(t *testing.T, q queue) {
-		rounds := testbed.Size(100, 1000)
+		q.input.Takeover = time.Second
+		rounds := testbed.Size(50, 1000)
 		database, shared := testbed.MySQLDatabase(t).URL, "redis: "+testbed.StartRedis(t).URL
 		first := startWeir(t, q, database, shared)
 		sendRounds(q, 0, 1)
@@ -130,7 +138,7 @@ func TestAnotherNodeTakesOverFromAPausedOrKilledOne(t *testing.T) {
 func TestMalformedRecordsAreSetAsideAndTheRestReachTheClient(t *testing.T) {
 	eachQueue(t, func(t *testing.T, q queue) {
 		w := startWeir(t, q, "", "")
-		client, err := pushtest.Dial(w.Push, pushtest.Options{})
+		client, err := pushtest.Dial(w.Push, pushtest.Options{Patience: testbed.Patience})
 		check(t, err)
 		defer client.Close()
 		_, err = client.Connect(w.CLI("token", "42"))

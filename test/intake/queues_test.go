@@ -3,6 +3,7 @@
 package intake_test
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"hash/crc32"
@@ -39,10 +40,11 @@ type queue struct {
 }
 
 func (q queue) yaml() string {
+	takeover := cmp.Or(q.input.Takeover, 30*time.Second) // a stall must not pass for a death, and bring repeats
 	if q.input.Redis != "" {
-		return fmt.Sprintf("{redis: %q, streams: [%s], takeover: 1s}", q.input.Redis, strings.Join(q.input.Streams, ","))
+		return fmt.Sprintf("{redis: %q, streams: [%s], takeover: %v}", q.input.Redis, strings.Join(q.input.Streams, ","), takeover)
 	}
-	return fmt.Sprintf(`{kafka: ["%s"], topics: [%s], takeover: 1s}`, strings.Join(q.input.Kafka, `","`), topic)
+	return fmt.Sprintf(`{kafka: ["%s"], topics: [%s], takeover: %v}`, strings.Join(q.input.Kafka, `","`), topic, takeover)
 }
 
 func eachQueue(t *testing.T, test func(*testing.T, queue)) {
@@ -129,13 +131,21 @@ func redisQueue(t *testing.T, server *testbed.Redis) queue {
 		},
 		rewind: func() {
 			for _, stream := range streams {
+				testbed.Eventually(t, "a reader has made the stream", func() bool { return client.Exists(ctx, stream).Val() == 1 })
 				check(t, client.XGroupDestroy(ctx, stream, "weir").Err())
 			}
 		},
 	}
 }
 
+// awaitCommitted gives up only when the count stands still: a large backlog takes its time.
 func awaitCommitted(t *testing.T, q queue, n int) {
 	t.Helper()
-	testbed.Eventually(t, fmt.Sprint(n, " records are committed"), func() bool { return q.committed() == n })
+	for now := q.committed(); now != n; {
+		before := now
+		testbed.Eventually(t, fmt.Sprint("the committed records go on from ", before, " to ", n), func() bool {
+			now = q.committed()
+			return now > before || now == n
+		})
+	}
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -20,6 +19,7 @@ import (
 	"github.com/weirproject/weir/internal/push/hub"
 	"github.com/weirproject/weir/internal/push/intake"
 	"github.com/weirproject/weir/internal/store"
+	"github.com/weirproject/weir/internal/store/storetest"
 	"github.com/weirproject/weir/internal/telemetry"
 	"github.com/weirproject/weir/internal/testbed"
 )
@@ -40,14 +40,8 @@ type reader struct {
 func startReader(t *testing.T, input intake.Input, database string, room int64) *reader {
 	r := &reader{t: t, registry: prometheus.NewRegistry()}
 	r.room.Store(room)
+	r.db = storetest.Open(t, database, intake.Schema)
 	var err error
-	if database == "" {
-		r.db, err = store.OpenSQLite(t.Context(), filepath.Join(t.TempDir(), "weir.db"), store.DefaultConfig(), intake.Schema)
-	} else {
-		r.db, err = store.OpenMySQL(t.Context(), database, store.DefaultConfig(), intake.Schema)
-	}
-	check(t, err)
-	t.Cleanup(r.db.Close)
 	r.Intake, err = intake.New(intake.Config{"main": input}, intake.Options{
 		Publish: r.publish, DB: r.db, Guards: telemetry.NewGuards(r.registry), Metrics: r.registry,
 	})

@@ -93,10 +93,19 @@ func TestCommandsThatAreRefused(t *testing.T) {
 func TestExpiredTokensEndWhatTheyAllowed(t *testing.T) {
 	t.Parallel()
 	s := start(t, "refresh_grace: 100ms")
-	soon := func() int64 { return time.Now().Unix() + 4 }
-	login := s.connect(token("1", claims{"exp": soon()}))
-	subscriber := s.connect(token("2", claims{"exp": soon(), "expire_at": 0}))
-	subscriber.call(subscribeTo("x", token("2", claims{"channel": "x", "exp": soon()})))
+	var login, subscriber *client
+	testbed.Eventually(t, "three tokens to arrive before they expire", func() bool {
+		soon := claims{"exp": time.Now().Unix() + 2}
+		login, subscriber = s.dial(), s.dial()
+		if _, err := login.Connect(token("1", soon)); err != nil {
+			return false
+		}
+		if _, err := subscriber.Connect(token("2", soon, claims{"expire_at": 0})); err != nil {
+			return false
+		}
+		_, err := subscriber.Call(subscribeTo("x", token("2", soon, claims{"channel": "x"})))
+		return err == nil
+	})
 	login.expectClose(3005)
 	equal(t, "unsubscribe", subscriber.push().Unsubscribe.GetCode(), 2501)
 	s.publish("x", "1")

@@ -92,6 +92,7 @@ func TestABadRequestPublishesNothing(t *testing.T) {
 		{"/api/batch", `{"commands":[` + good + strings.Repeat(`,{"info":{}}`, 100_000) + `]}`, 413},
 		{"/api", `{"method":"publish","params":{"channel":"x","data":1}}` + "\n{", 400},
 		{"/api", "", 400},
+		{"/api/broadcast", `{"channels":[` + strings.Repeat(`"x",`, 2000) + `"x"],"data":` + numbered(1, 60_000) + `}`, 413},
 	} {
 		if answer := s.Call(http.MethodPost, c.path, c.body); answer.Status != c.status || !strings.Contains(answer.Body, `"outcome"`) {
 			t.Errorf("%s %.60s: %d %.200s", c.path, c.body, answer.Status, answer.Body)

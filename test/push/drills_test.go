@@ -1,11 +1,9 @@
 package push_test
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"math/rand/v2"
-	"net"
 	"net/http"
 	"slices"
 	"sync"
@@ -13,11 +11,11 @@ import (
 	"testing"
 	"time"
 
-	"github.com/centrifugal/centrifuge-go"
 	"github.com/centrifugal/protocol"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/weirproject/weir/internal/push/pushtest"
+	"github.com/weirproject/weir/internal/push/sdktest"
 	"github.com/weirproject/weir/internal/push/wire"
 	"github.com/weirproject/weir/internal/testbed"
 )
@@ -54,68 +52,13 @@ func (s *server) crowd(n int, each func(i int) (pushtest.Options, string)) []*cl
 	return clients
 }
 
-// follower is an SDK client whose network can be pulled from under it.
-type follower struct {
-	mu     sync.Mutex
-	socket net.Conn
-	got    []string // the payloads, in the order they came
-	faults []string
-}
-
-func (f *follower) dial(ctx context.Context, network, addr string) (net.Conn, error) {
-	socket, err := new(net.Dialer).DialContext(ctx, network, addr)
-	if err == nil {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		f.socket = socket
-	}
-	return socket, err
-}
-
-func (f *follower) drop() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.socket.Close()
-}
-
-func (f *follower) take(p centrifuge.Publication) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if f.got = append(f.got, string(p.Data)); p.Offset != uint64(len(f.got)) {
-		f.faults = append(f.faults, fmt.Sprintf("offset %d came as message %d", p.Offset, len(f.got)))
-	}
-}
-
-func (f *follower) seen() (got, faults []string) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	return slices.Clone(f.got), slices.Clone(f.faults)
-}
-
 // follow subscribes in either format, and by the client or by the server, as i has it.
-func (s *server) follow(i int, channel string) *follower {
-	f, subscribed := new(follower), make(chan bool, 1)
-	once := sync.OnceFunc(func() { subscribed <- true })
-	// The SDK notices a drop during its connect only by this timeout.
-	cfg := centrifuge.Config{Token: token(fmt.Sprint(i)), NetDialContext: f.dial, ReadTimeout: 2 * time.Second}
-	serverSide := i/2%2 == 1
-	if serverSide {
-		cfg.Token = token(fmt.Sprint(i), claims{"channels": []string{channel}})
+func (s *server) follow(i int, channel string) *sdktest.Follower {
+	login := token(fmt.Sprint(i))
+	if i/2%2 == 1 {
+		login, channel = token(fmt.Sprint(i), claims{"channels": []string{channel}}), ""
 	}
-	c := sdk(s.t, s.url(), wire.Format(i%2), cfg)
-	if serverSide {
-		c.OnSubscribed(func(centrifuge.ServerSubscribedEvent) { once() })
-		c.OnPublication(func(e centrifuge.ServerPublicationEvent) { f.take(e.Publication) })
-	} else {
-		sub, err := c.NewSubscription(channel)
-		must(s.t, err)
-		sub.OnSubscribed(func(centrifuge.SubscribedEvent) { once() })
-		sub.OnPublication(func(e centrifuge.PublicationEvent) { f.take(e.Publication) })
-		must(s.t, sub.Subscribe())
-	}
-	must(s.t, c.Connect())
-	receive(s.t, subscribed)
-	return f
+	return sdktest.Follow(s.t, s.url(), wire.Format(i%2), login, channel)
 }
 
 // drill is four publishers on one channel, who retry with their idempotency keys
@@ -124,7 +67,7 @@ type drill struct {
 	t        *testing.T
 	channel  string
 	nodes    []*server
-	audience []*follower
+	audience []*sdktest.Follower
 	random   *rand.Rand
 
 	acknowledged   sync.Map // offset → payload
@@ -175,12 +118,12 @@ func (d *drill) publish(s *server, data string) (acknowledged bool) {
 func (d *drill) progress() {
 	target := d.count.Load() + 1 + d.random.Int64N(testbed.Size[int64](40, 600))
 	testbed.Eventually(d.t, "more publishes", func() bool { return d.count.Load() >= target })
-	d.audience[d.random.IntN(len(d.audience))].drop()
+	d.audience[d.random.IntN(len(d.audience))].Drop()
 }
 
 // outage lets a fault last, with a follower trying to come back during it.
 func (d *drill) outage() {
-	d.audience[d.random.IntN(len(d.audience))].drop()
+	d.audience[d.random.IntN(len(d.audience))].Drop()
 	<-time.After(testbed.Size(time.Second, 10*time.Second))
 }
 
@@ -191,8 +134,8 @@ func (d *drill) check() {
 	testbed.Eventually(d.t, "the last publish", func() bool { return d.publish(d.nodes[0], `"end"`) })
 	total := int(d.count.Load())
 	for i, f := range d.audience {
-		testbed.Eventually(d.t, fmt.Sprint("follower ", i, " reaches the end"), func() bool { got, _ := f.seen(); return slices.Contains(got, `"end"`) })
-		got, faults := f.seen()
+		testbed.Eventually(d.t, fmt.Sprint("follower ", i, " reaches the end"), func() bool { got, _ := f.Seen(); return slices.Contains(got, `"end"`) })
+		got, faults := f.Seen()
 		if len(faults) > 0 || len(got) != total {
 			d.t.Fatalf("follower %d got %d of %d: %.300s", i, len(got), total, fmt.Sprint(faults))
 		}
@@ -206,6 +149,7 @@ func (d *drill) check() {
 }
 
 func TestNoAcknowledgedMessageIsLostOrRepeatedAcrossKills(t *testing.T) {
+	t.Parallel()
 	const kills = 20
 	testbed.EachStore(t, func(t *testing.T, database string) {
 		s := startOn(t, database, "namespaces: {default: {subscribe: authenticated, retention: {count: 1000000}}}")

@@ -174,10 +174,12 @@ func slowClientIsFed(t *testing.T, s *server) {
 			Subscriptions []struct{ Behind int }
 		}
 	}
-	s.JSON(http.MethodGet, "/api/push/connections", "", &listed)
-	if slowest := listed.Connections; len(slowest) != 1 || slowest[0].User != "slow" || slowest[0].Subscriptions[0].Behind < 800 {
-		t.Errorf("the slow connections are %+v", slowest)
-	}
+	// Whenever the kernel takes a little more, the client is not slow for a moment.
+	testbed.Eventually(t, "the client alone is listed as slow, and far behind", func() bool {
+		s.JSON(http.MethodGet, "/api/push/connections", "", &listed)
+		slowest := listed.Connections
+		return len(slowest) == 1 && slowest[0].User == "slow" && slowest[0].Subscriptions[0].Behind >= 800
+	})
 	s.publish("live:beside", "0") // being behind on one channel leaves room for the others
 
 	for n, live := 1, 0; n <= 1000 || live == 0; {

@@ -1,7 +1,8 @@
 package push_test
 
 import (
-	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -12,23 +13,10 @@ import (
 	"github.com/centrifugal/centrifuge-go"
 
 	"github.com/weirproject/weir/internal/push/pushtest"
+	"github.com/weirproject/weir/internal/push/sdktest"
 	"github.com/weirproject/weir/internal/push/wire"
 	"github.com/weirproject/weir/internal/testbed"
 )
-
-// sdk returns an unmodified centrifuge-go client that has yet to connect.
-func sdk(t *testing.T, url string, format wire.Format, cfg centrifuge.Config) *centrifuge.Client {
-	cfg.ReadTimeout = cmp.Or(cfg.ReadTimeout, testbed.Patience)
-	cfg.WriteTimeout, cfg.HandshakeTimeout, cfg.MaxServerPingDelay = testbed.Patience, testbed.Patience, testbed.Patience
-	cfg.MinReconnectDelay, cfg.MaxReconnectDelay = 10*time.Millisecond, 100*time.Millisecond
-	newClient := centrifuge.NewJsonClient
-	if format == wire.Protobuf {
-		newClient = centrifuge.NewProtobufClient
-	}
-	c := newClient(url, cfg)
-	t.Cleanup(c.Close)
-	return c
-}
 
 // watched is an SDK subscription and its events.
 type watched struct {
@@ -54,8 +42,8 @@ func watch(t *testing.T, c *centrifuge.Client, channel string, cfg centrifuge.Su
 
 func TestWithNoConfigTheSDKGetsWhatTheCommandPublishes(t *testing.T) {
 	s := &server{testbed.StartWeir(t, testbed.WeirOptions{}), t}
-	c := sdk(t, s.url(), wire.JSON, centrifuge.Config{Token: s.CLI("token", "42")})
-	must(t, c.Connect())
+	c := sdktest.New(t, s.url(), wire.JSON, centrifuge.Config{Token: s.CLI("token", "42")})
+	_ = c.Connect() // past the default header timeout, it tries again by itself
 	sub := watch(t, c, "live:demo", centrifuge.SubscriptionConfig{Token: s.CLI("token", "42", "--channel", "live:demo")})
 
 	s.CLI("publish", "live:demo", `{"text":"<hello>"}`, "--tag", "kind=greeting")
@@ -78,8 +66,8 @@ namespaces:
 `)
 	eachFormat(t, func(t *testing.T, format wire.Format) {
 		s, name := all.in(t), format.String()
-		ann := sdk(t, s.url(), format, centrifuge.Config{Token: token("ann", claims{"info": claims{"name": "Ann"}})})
-		bob := sdk(t, s.url(), format, centrifuge.Config{Token: token("bob")})
+		ann := sdktest.New(t, s.url(), format, centrifuge.Config{Token: token("ann", claims{"info": claims{"name": "Ann"}})})
+		bob := sdktest.New(t, s.url(), format, centrifuge.Config{Token: token("bob")})
 		must(t, ann.Connect())
 		must(t, bob.Connect())
 		annRoom := watch(t, ann, "room:"+name, centrifuge.SubscriptionConfig{})
@@ -127,7 +115,7 @@ func TestTheSDKRecoversServerSideSubscriptions(t *testing.T) {
 	all := start(t, "")
 	eachFormat(t, func(t *testing.T, format wire.Format) {
 		s, channel := all.in(t), "feed-"+format.String()
-		c := sdk(t, s.url(), format, centrifuge.Config{Token: token("42", claims{
+		c := sdktest.New(t, s.url(), format, centrifuge.Config{Token: token("42", claims{
 			"channels": []string{channel}, "subs": claims{"live:hello": claims{"data": "welcome"}},
 		})})
 		subscribed, offsets := make(chan string, 100), make(chan uint64, 1000)
@@ -150,27 +138,52 @@ func TestTheSDKRecoversServerSideSubscriptions(t *testing.T) {
 
 func TestTheSDKRefreshesTokensAndAnswersPings(t *testing.T) {
 	t.Parallel()
-	s := start(t, "ping_interval: 1s")
-	var logins, grants, connects atomic.Int32
-	soon := func() int64 { return time.Now().Unix() + 3 }
-	c := sdk(t, s.url(), wire.Protobuf, centrifuge.Config{
-		Token: token("42", claims{"exp": 1}),
-		GetToken: func(centrifuge.ConnectionTokenEvent) (string, error) {
-			logins.Add(1)
-			return token("42", claims{"exp": soon()}), nil
-		},
+	s := start(t, "ping_interval: 1s\npong_timeout: 2s\nrefresh_grace: 1h")
+	// A token of two seconds may expire on its way.
+	testbed.Steadily(t, 500*time.Millisecond, func(t *testing.T, attempt *testbed.Attempt) {
+		// The fourth of a kind is asked for once the second refresh is answered. It
+		// never comes, so the SDK is not sending when the connection ends.
+		var logins, grants, connects atomic.Int32
+		issue := func(count *atomic.Int32, more claims) (string, error) {
+			if count.Add(1) > 3 {
+				<-t.Context().Done()
+				return "", context.Canceled
+			}
+			return token("42", claims{"exp": time.Now().Unix() + 2}, more), nil
+		}
+		c := sdktest.New(t, s.url(), wire.Protobuf, centrifuge.Config{
+			Token:    token("42", claims{"exp": 1}),
+			GetToken: func(centrifuge.ConnectionTokenEvent) (string, error) { return issue(&logins, nil) },
+		})
+		sub, err := c.NewSubscription("live:x", centrifuge.SubscriptionConfig{GetToken: func(e centrifuge.SubscriptionTokenEvent) (string, error) {
+			return issue(&grants, claims{"channel": e.Channel})
+		}})
+		must(t, err)
+		var interrupted, delivered atomic.Bool
+		c.OnConnected(func(centrifuge.ConnectedEvent) { connects.Add(1) })
+		sub.OnError(func(centrifuge.SubscriptionErrorEvent) { interrupted.Store(true) })
+		sub.OnPublication(func(centrifuge.PublicationEvent) { delivered.Store(true) })
+		must(t, errors.Join(sub.Subscribe(), c.Connect()))
+		testbed.Eventually(t, "a message after two refreshes of each token", func() bool {
+			began := time.Now()
+			if logins.Load() > 3 && grants.Load() > 3 {
+				s.publish("live:x", "1")
+			} else {
+				s.Ready()
+			}
+			attempt.Waited(time.Since(began))
+			if logins.Load() > 3 && c.State() != centrifuge.StateConnected || connects.Load() > 1 {
+				interrupted.Store(true)
+			}
+			return delivered.Load() || interrupted.Load()
+		})
+		if interrupted.Load() {
+			attempt.Errorf("the SDK was interrupted, and is %s after %d connects", c.State(), connects.Load())
+			return
+		}
+		s.do("disconnect", `{"user":"42"}`) // Close could race with a pong
+		testbed.Eventually(t, "the end", func() bool { return c.State() == centrifuge.StateDisconnected })
 	})
-	c.OnConnected(func(centrifuge.ConnectedEvent) { connects.Add(1) })
-	must(t, c.Connect())
-	sub := watch(t, c, "live:x", centrifuge.SubscriptionConfig{GetToken: func(e centrifuge.SubscriptionTokenEvent) (string, error) {
-		grants.Add(1)
-		return token("42", claims{"channel": e.Channel, "exp": soon()}), nil
-	}})
-	testbed.Eventually(t, "two refreshes of each token", func() bool { return logins.Load() >= 3 && grants.Load() >= 3 })
-	s.publish("live:x", "1")
-	receive(t, sub.publications)
-	equal(t, "connects", connects.Load(), 1)
-	equal(t, "subscribes after the first", len(sub.subscribed), 0)
 }
 
 func TestTheSDKConnectsOverTLS(t *testing.T) {
@@ -178,7 +191,7 @@ func TestTheSDKConnectsOverTLS(t *testing.T) {
 	must(t, err)
 	s := startWith(t, testbed.WeirOptions{Files: map[string]string{"cert.pem": certificate.CertPEM, "key.pem": certificate.KeyPEM}},
 		"tls: {cert: cert.pem, key: key.pem}"+openNamespaces)
-	c := sdk(t, "wss://"+s.Push+wire.Path, wire.JSON, centrifuge.Config{Token: token("42"), TLSConfig: certificate.Client})
+	c := sdktest.New(t, "wss://"+s.Push+wire.Path, wire.JSON, centrifuge.Config{Token: token("42"), TLSConfig: certificate.Client})
 	must(t, c.Connect())
 	sub := watch(t, c, "chat", centrifuge.SubscriptionConfig{})
 	s.publishRange("chat", 1, 100, 40_000)
@@ -194,7 +207,7 @@ func TestTheSDKConnectsOverTLS(t *testing.T) {
 func TestAtTheConnectionCapTheSDKTriesAgain(t *testing.T) {
 	s := start(t, "max_connections: 1")
 	first := s.connect(token("1"))
-	c, connected := sdk(t, s.url(), wire.JSON, centrifuge.Config{Token: token("2")}), make(chan bool, 1)
+	c, connected := sdktest.New(t, s.url(), wire.JSON, centrifuge.Config{Token: token("2")}), make(chan bool, 1)
 	c.OnConnected(func(centrifuge.ConnectedEvent) { connected <- true })
 	if c.Connect() == nil {
 		t.Fatal("connected past the cap")

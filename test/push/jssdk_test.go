@@ -64,7 +64,7 @@ func TestTheChatExampleCatchesUpAfterAReload(t *testing.T) {
 	node := testbed.Need(t, "node")
 	config, err := os.ReadFile(filepath.Join(example, "weir.yaml"))
 	must(t, err)
-	s := &server{testbed.StartWeir(t, testbed.WeirOptions{Config: string(config), Services: []string{"push"}}), t}
+	s := &server{testbed.StartWeir(t, testbed.WeirOptions{Config: string(config), Services: []string{"push"}, Patient: true}), t}
 
 	port := testbed.FreePort(t)
 	backend := exec.Command(node, filepath.Join(installed(t, example, "backend.js", "chat.js", "index.html"), "backend.js"))
@@ -114,5 +114,5 @@ func TestTheChatExampleCatchesUpAfterAReload(t *testing.T) {
 	shows(bob, "notices", "ann: are you there, @bob?Dismiss")
 	run(bob, `document.querySelector('#notices button').click(); ''`)
 	shows(bob, "notices", "")
-	equal(t, "acks", s.Metric("weir_push_acks_total"), 1)
+	s.await("weir_push_acks_total", 1)
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"testing"
 	"time"
 
@@ -60,6 +61,10 @@ allowed_origins: ["https://*.example.com"]`+openNamespaces)
 		t.Errorf("a flood of commands was answered %v", answers)
 	}
 
+	c = s.connect(token("5"))
+	must(t, c.Send(slices.Repeat([]*protocol.Command{{}}, 1000)...))
+	c.expectClose(3013) // pongs in one frame count as commands
+
 	for origin, want := range map[string]int{
 		"": 101, "http://" + s.Push: 101, "https://app.example.com": 101, "HTTPS://App.Example.com": 101,
 		"https://example.com.evil.test": 403, "https://evilexample.com": 403, "http://app.example.com": 403, "null": 403,
@@ -86,7 +91,7 @@ func TestTheOldConnectionsEndLeavesTheNewOneAlone(t *testing.T) {
 }
 
 func TestWhenAllClientsLeaveNothingRemains(t *testing.T) {
-	s := start(t, openNamespaces)
+	s := startWith(t, testbed.WeirOptions{Config: "store: {max_connections: 2}"}, openNamespaces)
 	s.connect(token("first")).subscribe("warm").Close()
 	s.publish("warm", "1")
 	s.await("weir_push_connections", 0)
@@ -106,7 +111,7 @@ func TestWhenAllClientsLeaveNothingRemains(t *testing.T) {
 	for _, gauge := range []string{"connections", "slow_connections", "users", "channels", "subscriptions", "subscriptions_behind", "queued_bytes", "unparsed_bytes"} {
 		s.await("weir_push_"+gauge, 0)
 	}
-	// The store may have opened a few more connections, each with files and a goroutine.
+	// The store may have opened its other connections, each with files and a goroutine.
 	testbed.Eventually(t, "goroutines and descriptors return", func() bool {
 		return s.Metric("go_goroutines") <= goroutines+5 && s.Metric("process_open_fds") <= descriptors+10
 	})

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
 	"testing"
@@ -19,7 +20,10 @@ const clusterSection = "repair_interval: 1h" + openNamespaces + `  room: {subscr
   drill: {subscribe: authenticated, retention: {count: 1000000}}`
 
 func startNode(t *testing.T, database, redisURL string) *server {
-	s := startWith(t, testbed.WeirOptions{Database: database, Config: "redis: " + redisURL}, clusterSection)
+	patient, err := url.Parse(redisURL)
+	must(t, err)
+	patient.RawQuery = strings.TrimPrefix(patient.RawQuery+"&read_timeout=60s", "&")
+	s := startWith(t, testbed.WeirOptions{Database: database, Config: "redis: " + patient.String()}, clusterSection)
 	s.await("weir_push_route_up", 1)
 	return s
 }
@@ -64,8 +68,8 @@ func TestSeveralNodes(t *testing.T) {
 	survivor := a.connect(token("1")).subscribe("live:both")
 	b.connect(token("2")).subscribe("live:both", "live:only")
 	equal(t, "routes", len(routes(t, table)), 4)
-	b.Kill()
-	testbed.Eventually(t, "a killed node's routes expire", func() bool { return len(routes(t, table)) == 2 })
+	b.Restart()
+	testbed.Eventually(t, "a killed node's routes expire, although it is back at once", func() bool { return len(routes(t, table)) == 2 })
 	idle.publish("live:both", numbered(1, 0))
 	survivor.expectRange(1, 1)
 }
@@ -163,11 +167,9 @@ func TestWhatIsLostBetweenNodesIsRepaired(t *testing.T) {
 	c.expectRange(3, 3)
 
 	cache.Restart()
-	testbed.Eventually(t, "the routes are made again", func() bool { return len(routes(t, redisClient(t, cache))) == 4 })
-	a.await("weir_push_route_up", 1)
-	b.await("weir_push_route_up", 1)
-	a.publish("live:x", numbered(4, 0))
-	c.expectRange(4, 4)
+	table := redisClient(t, cache)
+	testbed.Eventually(t, "the routes are made again", func() bool { return len(routes(t, table)) == 4 })
+	flows(t, a, b)
 
 	// The publishing node dies before it can tell anyone.
 	link.Refuse()
@@ -191,8 +193,8 @@ func TestNoAcknowledgedMessageIsLostAcrossClusterFaults(t *testing.T) {
 	t.Parallel()
 	mysql, cache := testbed.StartMySQL(t), testbed.StartRedis(t)
 	database, link := mysql.Database(t), testbed.StartProxy(t, mysql.Addr)
-	url := database.Via(link.Addr).URL
-	nodes := []*server{startNode(t, url, cache.URL), startNode(t, url, cache.URL), startNode(t, url, cache.URL)}
+	viaLink := database.Via(link.Addr).URL
+	nodes := []*server{startNode(t, viaLink, cache.URL), startNode(t, viaLink, cache.URL), startNode(t, viaLink, cache.URL)}
 	d := startDrill(t, "drill:faults", nodes...)
 	for _, fault := range []func(){
 		nodes[1].Restart,
@@ -244,8 +246,8 @@ func startRedisCluster(t *testing.T) (servers []*testbed.Redis) {
 func TestNoAcknowledgedMessageIsLostAcrossARedisClusterFailover(t *testing.T) {
 	t.Parallel()
 	database, shards := testbed.MySQLDatabase(t).URL, startRedisCluster(t)
-	url := "redis+cluster://" + shards[1].Addr + "?addr=" + shards[2].Addr
-	nodes := []*server{startNode(t, database, url), startNode(t, database, url), startNode(t, database, url)}
+	seeds := "redis+cluster://" + shards[1].Addr + "?addr=" + shards[2].Addr
+	nodes := []*server{startNode(t, database, seeds), startNode(t, database, seeds), startNode(t, database, seeds)}
 	flows(t, nodes[0], nodes[1])
 	d := startDrill(t, "drill:failover", nodes...)
 	d.progress()

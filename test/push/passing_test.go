@@ -123,9 +123,9 @@ func TestAllQueuesTogetherStayWithinTheirBound(t *testing.T) {
 		s.batch(commands)
 		s.publish("live:healthy", numbered(round, 100))
 		healthy.expectRange(round, round)
-		if queued := s.Metric("weir_push_queued_bytes"); queued > bound {
-			t.Fatalf("%v bytes are queued", queued)
-		}
+		// A catch-up's message counts for the moment between its push and its write. The
+		// stalled clients never read, so waiting frees nothing else.
+		testbed.Within(t, testbed.Patience/2, "the queues are within their bound", func() bool { return s.Metric("weir_push_queued_bytes") <= bound })
 	}
 	if s.Metric("weir_push_shed_total") == 0 {
 		t.Error("the bound was never reached")

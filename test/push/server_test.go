@@ -16,6 +16,7 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/weirproject/weir/internal/push/pushtest"
+	"github.com/weirproject/weir/internal/push/sdktest"
 	"github.com/weirproject/weir/internal/push/wire"
 	"github.com/weirproject/weir/internal/testbed"
 )
@@ -25,12 +26,14 @@ const (
 	adminKey = "an admin key of thirty-two bytes or more"
 )
 
-// openNamespaces lets any user subscribe, so a test needs no subscription tokens.
+// openNamespaces lets any user subscribe, so a test needs no subscription tokens,
+// and sends no notice twice however slow the test is.
 const openNamespaces = `
 namespaces:
   default: {subscribe: authenticated}
   live: {subscribe: authenticated}
   state: {subscribe: authenticated}
+  notice: {redelivery: {first: 1h}}
 `
 
 type server struct {
@@ -48,11 +51,14 @@ func startOn(t *testing.T, database, section string) *server {
 func startWith(t *testing.T, options testbed.WeirOptions, section string) *server {
 	t.Helper()
 	options.Services = []string{"push"}
-	// The header timeout is for a busy machine, where a client may be slow to write.
-	if !strings.Contains(section, "timeouts:") {
-		section += "\ntimeouts: {header: 60s, write: 60s}"
+	// On a busy machine a client may be slow to sign in or to answer a ping, and the store slow to answer.
+	options.Patient = true
+	for _, line := range []string{"auth_timeout: 60s", "command_timeout: 60s", "redis_timeout: 60s", sdktest.NoPings} {
+		if key, _, _ := strings.Cut(line, " "); !strings.Contains(section, key) {
+			section += "\n" + line
+		}
 	}
-	options.Config += fmt.Sprintf("\nauth: {secret: %q}\nadmin: {key: %q, timeouts: {write: 60s, read: 60s, header: 60s}}\nstore: {timeout: 60s}\npush:\n  %s",
+	options.Config += fmt.Sprintf("\nauth: {secret: %q}\nadmin: {key: %q}\nshutdown: {grace: 60s}\npush:\n  %s",
 		secret, adminKey, strings.ReplaceAll(section, "\n", "\n  "))
 	return &server{testbed.StartWeir(t, options), t}
 }
