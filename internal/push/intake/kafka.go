@@ -72,7 +72,8 @@ func (k *kafka) join(ctx context.Context, to *sink) (*kgo.Client, error) {
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.KeepControlRecords(), // or the marker after a transaction would count as lag for ever
 		kgo.FetchMaxBytes(fetchBytes), kgo.MaxDecompressBatchBytes(maxBatchBytes),
-		kgo.MetadataMaxAge(30 * time.Second), // new partitions
+		kgo.FetchMaxWait(500 * time.Millisecond), // a partition that is handed over waits for its broker's fetch to end
+		kgo.MetadataMaxAge(30 * time.Second),     // new partitions
 		kgo.BlockRebalanceOnPoll(),
 		// Only records marked as stored are committed: soon, and before a partition is given up.
 		kgo.AutoCommitMarks(), kgo.AutoCommitInterval(commitInterval),
