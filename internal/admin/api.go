@@ -3,9 +3,11 @@
 package admin
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
 	"net/http"
+	"runtime"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -17,14 +19,19 @@ import (
 	"github.com/weirproject/weir/internal/listen"
 )
 
-// MaxBodyBytes bounds an operation's request, unless it sets its own limit.
-const MaxBodyBytes = 4 << 20
+// What a request's body may be, unless its operation sets MaxBodyBytes. Those of
+// [Register] are decoded into generic values, at many times their size.
+const (
+	maxDecodedBody = 64 << 10
+	maxPlainBody   = 16 << 20
+)
 
 // API routes the admin listener's requests. Register everything before serving.
 type API struct {
 	mux      *http.ServeMux
 	huma     huma.API
 	keys     *Keys
+	doors    map[Scope]*door
 	timeouts listen.Timeouts
 }
 
@@ -33,14 +40,18 @@ func NewAPI(cfg Config, keys *Keys, version string) *API {
 	describeErrors()
 	spec := huma.DefaultConfig("Weir admin API", version)
 	spec.CreateHooks = nil // no $schema in answers
-	spec.DocsPath, spec.SchemasPath, spec.OpenAPIPath = "", "", "/api/openapi"
+	spec.DocsPath, spec.SchemasPath, spec.OpenAPIPath = "", "", ""
 	spec.RejectUnknownQueryParameters = true
 	spec.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"key": {Type: "apiKey", In: "header", Name: keyHeader}}
 
-	a := &API{mux: http.NewServeMux(), keys: keys, timeouts: cfg.Timeouts}
+	a := &API{mux: http.NewServeMux(), keys: keys, doors: map[Scope]*door{}, timeouts: cfg.Timeouts}
+	for _, scope := range []Scope{ScopeLinks, ScopePublish, ScopeDeliveries, ScopeRead, ScopeAdmin} {
+		a.doors[scope] = newDoor(cfg, scope)
+	}
 	a.huma = humago.New(a.mux, spec)
+	a.serveOpenAPI()
 	a.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
-		NotFound("no operation answers %s %s; is its service running on this node?", r.Method, r.URL.Path).Write(w)
+		NotFound("no operation answers %.20s %.200s; is its service running on this node?", r.Method, r.URL.Path).Write(w)
 	})
 	keys.register(a)
 	keys.registerSessions(a)
@@ -49,19 +60,29 @@ func NewAPI(cfg Config, keys *Keys, version string) *API {
 
 func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) { a.mux.ServeHTTP(w, r) }
 
+// Gates returns each scope's gate, for its metrics.
+func (a *API) Gates() (gates []*guard.Gate) {
+	for _, d := range a.doors {
+		gates = append(gates, d.gate)
+	}
+	return gates
+}
+
 // Register adds an operation that keys with the scope may call. The handler's
 // error is answered as [guardhttp.ProblemOf] gives it.
 func Register[In, Out any](a *API, scope Scope, op huma.Operation, handler func(context.Context, *In) (*Out, error)) {
 	op.Security = security(scope)
 	op.BodyReadTimeout = a.timeouts.Read
-	if op.MaxBodyBytes == 0 {
-		op.MaxBodyBytes = MaxBodyBytes
-	}
+	op.MaxBodyBytes = cmp.Or(op.MaxBodyBytes, maxDecodedBody)
 	op.Middlewares = append(op.Middlewares, func(ctx huma.Context, next func(huma.Context)) {
 		r, w := humago.Unwrap(ctx)
-		if key, ok := a.admit(w, r, scope); ok {
-			next(huma.WithValue(ctx, callerKey{}, key.Name))
+		key, pass := a.admit(w, r, scope, op.MaxBodyBytes)
+		if key == nil {
+			return
 		}
+		defer pass.release()
+		delete(r.Header, "Content-Type") // it can only be JSON, which `curl -d` calls a form
+		next(huma.WithValue(ctx, callerKey{}, key.Name))
 	})
 	huma.Register(a.huma, op, func(ctx context.Context, in *In) (*Out, error) {
 		ctx, cancel := context.WithTimeout(ctx, a.timeouts.Write)
@@ -75,8 +96,9 @@ func Register[In, Out any](a *API, scope Scope, op huma.Operation, handler func(
 }
 
 // Handle adds a plain handler, for a stream or a hot path; op gives its method
-// and path, and describes it. The handler bounds the body itself. An error is
-// answered like Register's, so return one only before writing.
+// and path, and describes it. The handler bounds the body itself, and holds no
+// more of it than op.MaxBodyBytes. An error is answered like Register's, so
+// return one only before writing.
 func (a *API) Handle(scope Scope, op huma.Operation, handler func(http.ResponseWriter, *http.Request) error) {
 	op.Security = security(scope)
 	if op.Responses == nil {
@@ -86,9 +108,11 @@ func (a *API) Handle(scope Scope, op huma.Operation, handler func(http.ResponseW
 		a.huma.OpenAPI().AddOperation(&op)
 	}
 	a.mux.HandleFunc(op.Method+" "+op.Path, func(w http.ResponseWriter, r *http.Request) {
-		if _, ok := a.admit(w, r, scope); !ok {
+		key, pass := a.admit(w, r, scope, cmp.Or(op.MaxBodyBytes, maxPlainBody))
+		if key == nil {
 			return
 		}
+		defer pass.release()
 		if err := handler(w, r); err != nil {
 			explain(op.OperationID, err).Write(w)
 		}
@@ -101,8 +125,9 @@ func (a *API) HandleOpen(pattern string, handler http.Handler) { a.mux.Handle(pa
 // Timeouts returns the listener's timeouts, for [listen.NewProgress].
 func (a *API) Timeouts() listen.Timeouts { return a.timeouts }
 
-// admit answers a request whose key is missing or too weak.
-func (a *API) admit(w http.ResponseWriter, r *http.Request, scope Scope) (*Key, bool) {
+// admit returns the caller's key and a pass to release. It answers a request
+// whose key is missing or too weak, or that finds no room, and returns nil.
+func (a *API) admit(w http.ResponseWriter, r *http.Request, scope Scope, maxBody int64) (*Key, pass) {
 	key := a.keys.of(r)
 	switch {
 	case key == nil:
@@ -110,9 +135,14 @@ func (a *API) admit(w http.ResponseWriter, r *http.Request, scope Scope) (*Key, 
 	case !key.allows(scope, r.Method):
 		guardhttp.NewProblem(guard.Forbidden, "this key lacks the scope "+string(scope)).Write(w)
 	default:
-		return key, true
+		pass, err := a.doors[scope].enter(r, maxBody)
+		if err == nil {
+			return key, pass
+		}
+		guardhttp.ProblemOf(err).Write(w)
+		runtime.Gosched() // or clients that ask again at once would run ahead of the admitted calls
 	}
-	return nil, false
+	return nil, pass{}
 }
 
 func unauthenticated(w http.ResponseWriter) {

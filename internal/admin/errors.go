@@ -1,8 +1,10 @@
 package admin
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"strings"
 	"sync"
 
@@ -25,6 +27,14 @@ func NotFound(format string, args ...any) *guardhttp.Problem {
 // Conflict returns a 409.
 func Conflict(format string, args ...any) *guardhttp.Problem {
 	return guardhttp.NewProblem(guard.Declined, fmt.Sprintf(format, args...)).WithStatus(http.StatusConflict)
+}
+
+// BrokenBody returns the answer to a body whose read failed with err.
+func BrokenBody(err error) *guardhttp.Problem {
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		return Invalid("the body did not arrive in time").WithStatus(http.StatusRequestTimeout)
+	}
+	return Invalid("the body did not arrive whole")
 }
 
 // Problem gives a guardhttp.Problem the methods that huma asks of an error.
@@ -52,6 +62,9 @@ func humaError(p *guardhttp.Problem) *Problem { return (*Problem)(p) }
 // offers only a global for that.
 var describeErrors = sync.OnceFunc(func() {
 	huma.NewError = func(status int, message string, causes ...error) huma.StatusError {
+		if message == "cannot read request body" { // huma calls that a 500
+			return humaError(BrokenBody(errors.Join(causes...)))
+		}
 		if details := describeCauses(causes); details != "" {
 			message = details
 		}

@@ -1,6 +1,7 @@
 package app
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"os"
@@ -11,14 +12,25 @@ import (
 	"github.com/weirproject/weir/internal/telemetry"
 )
 
+// adminConnections is the default cap, whatever the descriptor limit: each
+// costs net/http a goroutine and its buffers.
+const adminConnections = 4096
+
+func (a *App) adminRoom() *listen.Room {
+	return listen.NewRoom(adminShare).AtMost(cmp.Or(a.cfg.Admin.MaxConnections, adminConnections))
+}
+
 // startAdmin opens the two listeners that operators use. Neither takes from the
 // public listeners' room, so both answer when those are full.
 func (a *App) startAdmin(context.Context) error {
-	l, err := a.listenIn(listen.NewRoom(adminShare), "admin", a.cfg.Admin.Config)
+	l, err := a.listenIn(a.adminRoom(), "admin", a.cfg.Admin.Config)
 	if err != nil {
 		return err
 	}
 	a.api = admin.NewAPI(a.cfg.Admin, a.keys, a.options.Version)
+	for _, gate := range a.api.Gates() {
+		a.guards.Metrics.AddGate(gate)
+	}
 	a.controls.Register(a.api)
 	a.registerReload()
 	api := listen.NewHTTPServer(l, a.api)

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/redis/go-redis/v9"
@@ -30,6 +31,9 @@ import (
 
 // The percentages of the descriptor limit that clients may hold.
 const publicShare, adminShare = 85, 5
+
+// flushGrace fits in the 5 s that supervisors are told to allow past the grace period.
+const flushGrace = 4 * time.Second
 
 // Options is what the command line says.
 type Options struct {
@@ -144,7 +148,7 @@ func (a *App) loadConfig(context.Context) error {
 		return err
 	}
 	a.cfg, a.reloader.tried, a.reloader.warnings = cfg, source.Text, problems
-	a.drainer.Delay, a.drainer.Grace = cfg.Shutdown.Delay, cfg.Shutdown.Grace
+	a.drainer.Delay, a.drainer.Grace, a.drainer.FlushGrace = cfg.Shutdown.Delay, cfg.Shutdown.Grace, flushGrace
 	a.log = telemetry.NewLogger(cfg.Log, a.options.Log)
 	slog.SetDefault(a.log)
 	cluster.QuietRedis()

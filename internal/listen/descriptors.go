@@ -17,6 +17,12 @@ type Room struct {
 // NewRoom returns a percentage of the process's descriptor limit.
 func NewRoom(percent int64) *Room { return &Room{limit: int64(descriptorLimit()) * percent / 100} }
 
+// AtMost lowers the limit to n, and returns r. Call it before r is in use.
+func (r *Room) AtMost(n int) *Room {
+	r.limit = min(r.limit, int64(n))
+	return r
+}
+
 func descriptorLimit() int {
 	var limit syscall.Rlimit
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {

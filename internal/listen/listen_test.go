@@ -32,6 +32,37 @@ func TestClientIsTheLastHopThatATrustedProxyVouchesFor(t *testing.T) {
 	}
 }
 
+func FuzzWhatAClientForwardsCannotHideIt(f *testing.F) {
+	for _, seed := range []string{"", "10.0.0.2", "192.0.2.1, 10.0.0.2", "[::1]:80,,", "fe80::1%eth0", "::ffff:10.0.0.3", "unknown"} {
+		f.Add(seed)
+	}
+	proxies := Proxies{{netip.MustParsePrefix("10.0.0.0/8")}}
+	proxy, client := netip.MustParseAddr("10.0.0.1"), netip.MustParseAddr("203.0.113.9")
+	f.Fuzz(func(t *testing.T, sent string) {
+		if direct, proxied := proxies.Client(client, sent), proxies.Client(proxy, sent+", "+client.String()); direct != client || proxied != client {
+			t.Errorf("%q makes it %s, and %s behind the proxy", sent, direct, proxied)
+		}
+		if got := proxies.Client(proxy, sent); !got.IsValid() || got != plain(got) {
+			t.Errorf("%q gives %s", sent, got)
+		}
+	})
+}
+
+func FuzzARangeCoversItsClients(f *testing.F) {
+	for _, seed := range []string{"10.0.0.1/8", "::ffff:10.0.0.1", "::ffff:10.0.0.0/104", "::ffff:0:0/90", "fe80::1%eth0", "10.0.0.0/33"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		var r, again Range
+		if r.UnmarshalText([]byte(text)) != nil {
+			return
+		}
+		if err := again.UnmarshalText([]byte(r.String())); err != nil || again != r || !(Proxies{r}).Trusts(r.Addr()) {
+			t.Errorf("%q is read as %s, and that as %s", text, r, again)
+		}
+	})
+}
+
 func serve(t *testing.T, cfg Config, handler http.HandlerFunc) *Listener {
 	l, err := Open("test", cfg, nil, prometheus.NewRegistry())
 	if err != nil {
@@ -71,8 +102,7 @@ func status(t *testing.T, conn net.Conn) int {
 const get = "GET / HTTP/1.1\r\nHost: weir\r\n\r\n"
 
 func TestAConnectionPastTheCapIsRefusedUntilThereIsRoom(t *testing.T) {
-	cfg := DefaultConfig(0)
-	cfg.MaxConnections = 1
+	cfg := Config{Listen: "127.0.0.1:0", MaxConnections: 1, Timeouts: Timeouts{time.Hour, time.Hour, time.Hour, time.Hour}}
 	l := serve(t, cfg, func(http.ResponseWriter, *http.Request) {})
 	first := dial(t, l, get)
 	if a, b := status(t, first), status(t, dial(t, l, "")); a != http.StatusOK || b != http.StatusTooManyRequests || testutil.ToFloat64(l.refused) != 1 {

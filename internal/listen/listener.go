@@ -39,10 +39,11 @@ type Listener struct {
 // Open starts listening. Its connections also take from shared, unless that is nil.
 func Open(name string, cfg Config, shared *Room, metrics prometheus.Registerer) (*Listener, error) {
 	l := &Listener{name: name, own: NewRoom(100), shared: shared}
-	if cfg.MaxConnections > 0 {
-		l.own.limit = int64(cfg.MaxConnections)
-	} else if shared != nil {
+	if shared != nil {
 		l.own.limit = shared.limit
+	}
+	if cfg.MaxConnections > 0 {
+		l.own.AtMost(cfg.MaxConnections)
 	}
 	if cfg.TLS != nil {
 		l.Config.TLS = cfg.TLS

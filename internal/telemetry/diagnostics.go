@@ -58,7 +58,7 @@ func NewDiagnostics(cfg DiagnosticsConfig, metrics prometheus.Gatherer, readines
 	mux.Handle("GET /readyz", readiness)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(prometheus.Gatherers{metrics, process}, promhttp.HandlerOpts{MaxRequestsInFlight: 8}))
 	for path, profile := range map[string]http.HandlerFunc{
-		"": pprof.Index, "profile": pprof.Profile, "symbol": pprof.Symbol, "trace": pprof.Trace,
+		"": pprof.Index, "profile": pprof.Profile, "trace": pprof.Trace,
 	} {
 		mux.HandleFunc("/debug/pprof/"+path, func(w http.ResponseWriter, r *http.Request) {
 			if !cfg.Loopback() && !hasKey(r) {
