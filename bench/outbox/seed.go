@@ -18,7 +18,7 @@ const seedRows = `WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n
 
 // seedWaiting gives the dead source a backlog that is all due.
 func seedWaiting(b *harness.B, weir *testbed.Weir, rows int) {
-	seed(b, weir, rows, seedRows+`'dead', 0, ?2 + i, ?3 FROM n; INSERT INTO outbox_counts VALUES ('dead', 'light', 0, ?1, 0)`)
+	seed(b, weir, rows, seedRows+`'dead', 0, ?2 + i, ?3 FROM n; INSERT INTO outbox_counts VALUES ('dead', 'light', 0, ?1, 0, ?1)`)
 }
 
 // seedDelivered gives the live source a history that is within its retention.

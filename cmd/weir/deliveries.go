@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/weirproject/weir/internal/outbox"
+	"github.com/weirproject/weir/internal/setting"
 )
 
 const deliveriesPath = "/api/deliveries"
@@ -97,13 +98,13 @@ func backlogCommand(g *globals) *cobra.Command {
 			if err := g.call(cmd, http.MethodGet, deliveriesPath+":backlog", nil, &backlog); err != nil {
 				return err
 			}
-			t := newTable(cmd, "SOURCE", "LANE", "WAITING", "PARKED", "OLDEST")
+			t := newTable(cmd, "SOURCE", "LANE", "WAITING", "PARKED", "SIZE", "OLDEST")
 			for _, q := range backlog.Queues {
 				if !q.Configured {
 					q.Source += " (not in the config)"
 				}
 				oldest := time.Duration(q.OldestAgeSeconds) * time.Second
-				t.row(q.Source, q.Lane, strconv.FormatInt(q.Waiting, 10), strconv.FormatInt(q.Parked, 10), oldest.String())
+				t.row(q.Source, q.Lane, strconv.FormatInt(q.Waiting, 10), strconv.FormatInt(q.Parked, 10), setting.Size(q.Bytes).String(), oldest.String())
 			}
 			return t.Flush()
 		},

@@ -75,7 +75,9 @@ func (s *Service) insert(ctx context.Context, tx *store.Tx, entries []*entry) er
 		if err := s.insertInto(ctx, tx, key, same); err != nil {
 			return err
 		}
-		changes.add(key, waiting, int64(len(same)))
+		for _, e := range same {
+			changes.add(key, waiting, 1, kibOf(len(e.Body)))
+		}
 	}
 	return s.saveTally(ctx, tx, changes)
 }
@@ -90,7 +92,7 @@ func (s *Service) admit(ctx context.Context, tx *store.Tx, source string, entrie
 	if err != nil {
 		return nil, err
 	}
-	limit, now := s.config.limits(source).MaxBacklog, time.Now()
+	limits, now := s.config.limits(source), time.Now()
 	for _, e := range entries {
 		first, repeated := known[e.IdempotencyKey]
 		e.id, e.refusal = first.id, nil
@@ -98,20 +100,27 @@ func (s *Service) admit(ctx context.Context, tx *store.Tx, source string, entrie
 		case repeated && first.fingerprint != e.fingerprint:
 			e.refusal = admin.Conflict("this idempotency_key belongs to delivery %s, which has another path or body", first.id)
 		case repeated:
-		case backlog+len(fresh) >= limit:
-			full := guardhttp.NewProblem(guard.Overloaded, fmt.Sprintf("the backlog of this source is at its limit of %d deliveries", limit))
-			full.RetryAfter = backlogRetryAfter
-			e.refusal = full
+		case backlog.waiting+backlog.parked >= int64(limits.MaxBacklog):
+			e.refusal = backlogFull(fmt.Sprint(limits.MaxBacklog, " deliveries"))
+		case backlog.kib<<10 >= int64(limits.MaxBacklogSize):
+			e.refusal = backlogFull(limits.MaxBacklogSize.String())
 		default:
 			s.lastID = s.lastID.next(now)
 			e.id = s.lastID
 			fresh = append(fresh, e)
+			backlog.waiting, backlog.kib = backlog.waiting+1, backlog.kib+kibOf(len(e.Body))
 			if e.IdempotencyKey != "" {
 				known[e.IdempotencyKey] = keyUse{e.id, e.fingerprint}
 			}
 		}
 	}
 	return fresh, nil
+}
+
+func backlogFull(limit string) error {
+	full := guardhttp.NewProblem(guard.Overloaded, "the backlog of this source is at its limit of "+limit)
+	full.RetryAfter = backlogRetryAfter
+	return full
 }
 
 type keyUse struct {

@@ -41,19 +41,21 @@ func (s *Service) registerEnqueue(api *admin.API) {
 	op.RequestBody.Content["application/json"].Schema.Properties["body"].Type = "" // not the bytes that it is in Go
 	op.RequestBody.Content["application/json"].Schema.Properties["body"].ContentEncoding = ""
 	op.Responses = map[string]*huma.Response{"202": {Description: "It is in SQL", Content: content(reflect.TypeFor[receipt]())}}
+	op.MaxBodyBytes = s.maxRequestBytes()
 	api.Handle(admin.ScopeDeliveries, op, s.serveEnqueue)
 }
 
+func (s *Service) maxRequestBytes() int64 { return int64(s.config.MaxBody) + envelopeBytes }
+
 func (s *Service) serveEnqueue(w http.ResponseWriter, r *http.Request) error {
-	var in submission
-	text, err := io.ReadAll(http.MaxBytesReader(w, r.Body, int64(s.config.MaxBody)+envelopeBytes))
-	if err == nil {
-		err = json.Unmarshal(text, &in, submissionOptions)
-	}
+	text, err := io.ReadAll(http.MaxBytesReader(w, r.Body, s.maxRequestBytes()))
 	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return s.tooLarge()
+	} else if err != nil {
+		return admin.BrokenBody(err)
 	}
-	if err != nil {
+	var in submission
+	if err := json.Unmarshal(text, &in, submissionOptions); err != nil {
 		return describeMalformed(err)
 	}
 	// A key that was silently ignored would make a second delivery.

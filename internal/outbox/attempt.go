@@ -74,7 +74,7 @@ func (s *Service) judge(j *job, a answer, now time.Time) result {
 	attempts, most := j.attempts+1, s.config.limits(j.source).MaxAttempts
 	switch {
 	case a.accepted():
-		r.state = delivered
+		r.state, r.freed = delivered, kibOf(len(j.body))
 	case a.final() || most > 0 && attempts >= most:
 		r.state = parked
 	default:

@@ -36,19 +36,19 @@ var discard = change{to: discarded, from: map[state]string{parked: setDiscarded,
 // apply changes those of the deliveries that are in one of the states, and returns how many.
 func (s *Service) apply(ctx context.Context, c change, ids []id, states ...state) (changed int64, err error) {
 	err = s.db.Write(ctx, func(ctx context.Context, tx *store.Tx) error {
-		byQueue, err := groupByQueue(ctx, tx, ids)
+		groups, err := groupAlike(ctx, tx, ids)
 		if err != nil {
 			return err
 		}
 		changes := tally{}
 		changed = 0
-		for key, ids := range byQueue {
+		for kind, ids := range groups {
 			for _, from := range states {
 				n, err := execByID(ctx, tx, update(tx.Dialect)+` SET `+c.from[from]+` state = ? AND id IN`, ids, c.to, from)
 				if err != nil {
 					return err
 				}
-				changes.move(key, from, c.to, n)
+				changes.move(kind.queueKey, from, c.to, n, kind.kib)
 				changed += n
 			}
 		}
@@ -57,14 +57,23 @@ func (s *Service) apply(ctx context.Context, c change, ids []id, states ...state
 	return changed, err
 }
 
-func groupByQueue(ctx context.Context, tx *store.Tx, ids []id) (map[queueKey][]id, error) {
-	byQueue := map[queueKey][]id{}
-	return byQueue, inChunks(tx.Dialect, nil, ids, func(list string, args []any) error {
-		return store.Each(ctx, tx, `SELECT id, source, lane FROM outbox_deliveries WHERE id IN `+list, args, func(row store.Row) error {
+// alike is what deliveries share that count the same in a tally.
+type alike struct {
+	queueKey
+	kib int64
+}
+
+func groupAlike(ctx context.Context, tx *store.Tx, ids []id) (map[alike][]id, error) {
+	const query = `SELECT id, source, lane, COALESCE(LENGTH(body), 0) FROM outbox_deliveries WHERE id IN `
+	groups := map[alike][]id{}
+	return groups, inChunks(tx.Dialect, nil, ids, func(list string, args []any) error {
+		return store.Each(ctx, tx, query+list, args, func(row store.Row) error {
 			var id id
 			var key queueKey
-			err := row.Scan(&id, &key.source, &key.lane)
-			byQueue[key] = append(byQueue[key], id)
+			var bodyBytes int
+			err := row.Scan(&id, &key.source, &key.lane, &bodyBytes)
+			kind := alike{key, kibOf(bodyBytes)}
+			groups[kind] = append(groups[kind], id)
 			return err
 		})
 	})

@@ -36,9 +36,10 @@ type Config struct {
 
 // Limits apply to each source by itself.
 type Limits struct {
-	MaxBacklog  int     `yaml:"max_backlog"`  // waiting and parked together
-	MaxAttempts int     `yaml:"max_attempts"` // then it is parked; 0 is no limit
-	SlotShare   float64 `yaml:"slot_share"`   // of the source's slots; the rest stay free for the gateway
+	MaxBacklog     int          `yaml:"max_backlog"`      // waiting and parked together
+	MaxBacklogSize setting.Size `yaml:"max_backlog_size"` // of their bodies
+	MaxAttempts    int          `yaml:"max_attempts"`     // then it is parked; 0 is no limit
+	SlotShare      float64      `yaml:"slot_share"`       // of the source's slots; the rest stay free for the gateway
 }
 
 // Lane is a kind of job.
@@ -55,7 +56,7 @@ var builtInLanes = map[string]Lane{
 // DefaultConfig returns the section's defaults.
 func DefaultConfig() Config {
 	return Config{
-		Limits:    Limits{MaxBacklog: 1_000_000, SlotShare: 0.5},
+		Limits:    Limits{MaxBacklog: 1_000_000, MaxBacklogSize: 2 * setting.GiB, SlotShare: 0.5},
 		Backoff:   Backoff{First: time.Second, Max: 5 * time.Minute},
 		MaxBody:   256 * setting.KiB,
 		Lease:     15 * time.Second,
@@ -80,9 +81,10 @@ func (c Config) lane(name string) Lane {
 func (c Config) limits(source string) Limits {
 	set := c.Sources[source]
 	return Limits{
-		MaxBacklog:  cmp.Or(set.MaxBacklog, c.MaxBacklog),
-		MaxAttempts: cmp.Or(set.MaxAttempts, c.MaxAttempts),
-		SlotShare:   cmp.Or(set.SlotShare, c.SlotShare),
+		MaxBacklog:     cmp.Or(set.MaxBacklog, c.MaxBacklog),
+		MaxBacklogSize: cmp.Or(set.MaxBacklogSize, c.MaxBacklogSize),
+		MaxAttempts:    cmp.Or(set.MaxAttempts, c.MaxAttempts),
+		SlotShare:      cmp.Or(set.SlotShare, c.SlotShare),
 	}
 }
 
@@ -122,6 +124,7 @@ func (c Config) Check(r setting.Report) {
 
 func (l Limits) check(r setting.Report) {
 	setting.Positive(r, "max_backlog", l.MaxBacklog)
+	setting.Positive(r, "max_backlog_size", l.MaxBacklogSize)
 	if l.MaxAttempts < 0 {
 		r.At("max_attempts").Errorf("cannot be negative; 0 is no limit")
 	}

@@ -6,7 +6,7 @@ import (
 )
 
 type metrics struct {
-	depth, parked, oldestAge              *prometheus.GaugeVec
+	depth, parked, bytes, oldestAge       *prometheus.GaugeVec
 	accepted, refused, attempts, withheld *prometheus.CounterVec
 	lag                                   *prometheus.HistogramVec
 	pruned                                prometheus.Counter
@@ -24,6 +24,7 @@ func newMetrics(registry prometheus.Registerer) *metrics {
 	return &metrics{
 		depth:     gauge("depth", "Deliveries that wait or are being attempted, over all nodes."),
 		parked:    gauge("parked", "Deliveries that wait for an operator, over all nodes."),
+		bytes:     gauge("backlog_bytes", "Bodies of the waiting and parked deliveries, over all nodes."),
 		oldestAge: gauge("oldest_age_seconds", "Time since the oldest waiting delivery was accepted."),
 		accepted:  counter("accepted_total", "New deliveries stored by this node.", "source", "lane"),
 		refused:   counter("refused_total", "Well-formed deliveries that were not stored.", "source", "outcome"),
@@ -40,6 +41,7 @@ func (m *metrics) showDepths(depths []depth) {
 	for _, d := range depths {
 		m.depth.WithLabelValues(d.source, d.lane).Set(float64(d.waiting))
 		m.parked.WithLabelValues(d.source, d.lane).Set(float64(d.parked))
+		m.bytes.WithLabelValues(d.source, d.lane).Set(float64(d.kib << 10))
 		m.oldestAge.WithLabelValues(d.source, d.lane).Set(d.oldestAge().Seconds())
 	}
 }

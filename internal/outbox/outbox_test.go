@@ -2,6 +2,8 @@ package outbox
 
 import (
 	"context"
+	"net/url"
+	"path"
 	"slices"
 	"strings"
 	"testing"
@@ -177,4 +179,42 @@ func TestAnUpdateByIDDoesNotScanTheBacklog(t *testing.T) {
 	if !strings.Contains(plan, "USING INTEGER PRIMARY KEY") {
 		t.Error(plan)
 	}
+}
+
+func FuzzAnAcceptedPathStaysUnderTheBaseURL(f *testing.F) {
+	for _, seed := range []string{"/", "/a%2Fb?c=../d", "/../x", "/%2e%2E/x", `/..\x`, "//host/", "/a/..;/x", "/%zz", "/a#b", "/é", "/?"} {
+		f.Add(seed)
+	}
+	sources := source.NewSet(nil)
+	f.Cleanup(sources.Close)
+	if err := sources.Apply(source.Configs{"app": {HTTP: "http://127.0.0.1/hooks"}}); err != nil {
+		f.Fatal(err)
+	}
+	s := &Service{config: DefaultConfig(), laneNames: []string{Light}, sources: sources}
+	f.Fuzz(func(t *testing.T, target string) {
+		if s.check(&Request{Source: "app", Lane: Light, Path: target}) != nil {
+			return
+		}
+		src, _ := sources.Acquire("app")
+		defer src.Release()
+		request, err := newRequest(t.Context(), src, &job{path: target})
+		check(t, err) // or it would be accepted and never sent
+		sent, err := url.ParseRequestURI(request.URL.RequestURI())
+		check(t, err)
+		if resolved := path.Clean(strings.ReplaceAll(sent.Path, `\`, "/")); request.URL.Host != "127.0.0.1" || !strings.HasPrefix(resolved+"/", "/hooks/") {
+			t.Errorf("%q goes to %s", target, request.URL)
+		}
+	})
+}
+
+func FuzzAnIDIsReadAsItIsWritten(f *testing.F) {
+	for _, seed := range []string{"3329a1c07f5e84d1", "", "-1", "ffffffffffffffff", "0x1", "A"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		parsed, ok := parseID(text)
+		if parsed < 0 || !ok && parsed != 0 || ok && !strings.EqualFold(strings.TrimLeft(text, "0"), strings.TrimLeft(parsed.String(), "0")) {
+			t.Errorf("%q is read as %s", text, parsed)
+		}
+	})
 }

@@ -17,6 +17,7 @@ type result struct {
 	id    id
 	claim int64
 	state state
+	freed int64     // KiB, if it was delivered
 	due   int64     // if it is still waiting
 	at    time.Time // zero if no attempt was made
 	answer
@@ -30,13 +31,14 @@ func givenBack(j *job) result {
 type resultKind struct {
 	queueKey
 	state     state
+	freed     int64
 	attempted bool
 	outcome   guard.Outcome
 	status    int
 }
 
 func (r result) kind() resultKind {
-	return resultKind{r.queueKey, r.state, !r.at.IsZero(), r.outcome, r.status}
+	return resultKind{r.queueKey, r.state, r.freed, !r.at.IsZero(), r.outcome, r.status}
 }
 
 // record changes nothing when it is repeated after a commit that was in doubt.
@@ -51,7 +53,7 @@ func (s *Service) record(ctx context.Context, tx *store.Tx, results []result) er
 		if err != nil {
 			return err
 		}
-		changes.move(kind.queueKey, waiting, kind.state, n)
+		changes.move(kind.queueKey, waiting, kind.state, n, kind.freed)
 	}
 	return s.saveTally(ctx, tx, changes)
 }

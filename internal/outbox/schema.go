@@ -39,6 +39,7 @@ var Schema = store.Schema{Name: "outbox", Versions: [][]string{{
 		shard SMALLINT NOT NULL,
 		waiting BIGINT NOT NULL,
 		parked BIGINT NOT NULL,
+		kib BIGINT NOT NULL,
 		PRIMARY KEY (source, lane, shard)
 	) {{clustered}}`,
 }}}
