@@ -40,7 +40,7 @@ func refusal(why string) error { return guardhttp.NewProblem(guard.Unauthenticat
 
 // Verifier checks tokens against a secret, a JWKS, or both. Its errors are
 // *guardhttp.Problem: unauthenticated, or dependency_unavailable while the
-// JWKS has never been reached.
+// JWKS has never been reached, or is being fetched when ctx ends.
 type Verifier struct {
 	parser   *jwt.Parser
 	secret   []byte
@@ -61,10 +61,7 @@ func NewVerifier(ctx context.Context, cfg Config) (*Verifier, error) {
 		methods = append(methods, secretMethods...)
 	}
 	if cfg.JWKS != "" {
-		var err error
-		if v.keys, err = newKeySet(ctx, cfg.JWKS); err != nil {
-			return nil, fmt.Errorf("auth.jwks: %w", err)
-		}
+		v.keys = newKeySet(ctx, cfg.JWKS)
 		methods = append(methods, publicKeyMethod...)
 	}
 	if methods == nil {

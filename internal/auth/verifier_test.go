@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"context"
 	"crypto/ed25519"
 	"encoding/base64"
 	"encoding/json"
@@ -112,7 +113,12 @@ func TestKeysFollowTheProviderThroughAnOutageAndARotation(t *testing.T) {
 	published.Store(oldKeys)
 	testbed.Eventually(t, "the first key", func() bool { return outcome(oldToken) == guard.OK })
 	published.Store(newKeys)
-	testbed.Eventually(t, "the rotated key", func() bool { return outcome(newToken) == guard.OK })
+	over, cancel := context.WithCancel(t.Context())
+	cancel()
+	testbed.Eventually(t, "the rotated key, although no request has time for the fetch", func() bool {
+		_, err := v.Login(over, newToken)
+		return err == nil
+	})
 	emptySecret, _ := jwt.NewWithClaims(jwt.SigningMethodHS256, jwt.MapClaims{"iss": "provider", "aud": "app"}).SignedString([]byte{})
 	if a, b := outcome(oldToken), outcome(emptySecret); a != guard.Unauthenticated || b != guard.Unauthenticated {
 		t.Errorf("the withdrawn key: %s; an empty secret: %s", a, b)
