@@ -30,6 +30,8 @@ type Controls struct {
 	blocked, stalled prometheus.Counter
 	inForce          atomic.Pointer[state]
 
+	loading sync.Mutex // apart from mu, which a database that hangs must not hold
+
 	mu       sync.Mutex
 	stored   []rule
 	expiry   *time.Timer // applies stored again when a rule runs out
@@ -127,12 +129,14 @@ func (s *state) blocks(client netip.Addr) bool {
 }
 
 func (c *Controls) load(ctx context.Context) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+	c.loading.Lock()
+	defer c.loading.Unlock()
 	rules, err := readRules(ctx, c.db)
 	if err != nil {
 		return err
 	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	c.stored = rules
 	c.applyLocked()
 	return nil

@@ -4,6 +4,8 @@ import (
 	"context"
 	"net/netip"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -14,6 +16,7 @@ import (
 	"github.com/weirproject/weir/internal/cluster"
 	"github.com/weirproject/weir/internal/store"
 	"github.com/weirproject/weir/internal/store/storetest"
+	"github.com/weirproject/weir/internal/testbed"
 )
 
 func open(t *testing.T, db *store.DB) *Controls {
@@ -99,4 +102,28 @@ func TestTimedRulesEndByThemselvesWithoutTheDatabase(t *testing.T) {
 			}
 		}
 	})
+}
+
+// hanging is a context that holds up the query that first asks for its deadline.
+type hanging struct {
+	context.Context
+	hang func()
+}
+
+func (h hanging) Deadline() (time.Time, bool) {
+	h.hang()
+	return h.Context.Deadline()
+}
+
+func TestSwitchesAreListedWhileALoadHangs(t *testing.T) {
+	c := open(t, storetest.Open(t, "", cluster.Schema, Schema))
+	c.DeclareSwitches([]string{"recs"})
+	var listed atomic.Bool
+	err := c.load(hanging{t.Context(), sync.OnceFunc(func() {
+		go func() { listed.Store(c.switches()["recs"].On) }()
+		testbed.Eventually(t, "the list", listed.Load)
+	})})
+	if err != nil || !listed.Load() {
+		t.Errorf("listed: %t; %v", listed.Load(), err)
+	}
 }
