@@ -52,13 +52,17 @@ func printOverview(cmd *cobra.Command, o console.Overview) error {
 			ms(d.Wait.P99), ms(d.Run.P99), fmt.Sprint(d.Timeout, "ms"), suggested, cmp.Or(d.Trouble, "ok"))
 	}
 	t.row()
-	t.row("NODE", "HOST", "VERSION", "SERVICES", "STARTED", "STATE")
+	t.row("NODE", "HOST", "VERSION", "SERVICES", "STARTED", "STATE", "PUSH CLIENTS")
 	for _, n := range o.Nodes {
 		state := "serving"
 		if n.Draining {
 			state = "draining"
 		}
-		t.row(n.ID, n.Host, n.Version, strings.Join(n.Services, ","), localTime(n.StartedAt), state)
+		clients := ""
+		if n.Push != nil {
+			clients = fmt.Sprintf("%d, %d slow", n.Push.Connections, n.Push.SlowConnections)
+		}
+		t.row(n.ID, n.Host, n.Version, strings.Join(n.Services, ","), localTime(n.StartedAt), state, clients)
 	}
 	if o.Partial {
 		t.row("The database does not answer, so other nodes are not shown.")

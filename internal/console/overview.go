@@ -1,9 +1,11 @@
 package console
 
 import (
+	"slices"
 	"time"
 
 	"github.com/weirproject/weir/guard"
+	"github.com/weirproject/weir/internal/telemetry"
 )
 
 // Overview is the last few seconds of a whole cluster.
@@ -23,6 +25,24 @@ type NodeStatus struct {
 	Services  []string  `json:"services"`
 	StartedAt time.Time `json:"started_at"`
 	Draining  bool      `json:"draining"`
+	Push      *PushLoad `json:"push,omitempty" doc:"Absent unless the node serves push"`
+}
+
+// PushLoad is one node's push clients.
+type PushLoad struct {
+	Connections     int     `json:"connections"`
+	SlowConnections int     `json:"slow_connections" doc:"Those whose socket is full"`
+	LagP99          float64 `json:"lag_p99_ms" doc:"From publish to socket"`
+}
+
+func pushLoadOf(s span) *PushLoad {
+	i := slices.IndexFunc(s.now.Traffic, func(t telemetry.Traffic) bool { return t.Service == "push" })
+	if i < 0 {
+		return nil
+	}
+	services, _ := flowsOf([]span{s})
+	push := services[slices.IndexFunc(services, func(f Flow) bool { return f.Name == "push" })]
+	return &PushLoad{int(s.now.Traffic[i].Connections), int(s.now.Traffic[i].SlowConnections), push.Latency.P99}
 }
 
 // Rates is how often calls ended in each way, a second.
@@ -61,7 +81,7 @@ func summarize(spans []span, partial bool) Overview {
 	o.Services, o.Routes = flowsOf(spans)
 	for _, s := range spans {
 		n := s.now
-		o.Nodes = append(o.Nodes, NodeStatus{n.ID, n.Host, n.Version, n.Services, n.StartedAt, n.Draining})
+		o.Nodes = append(o.Nodes, NodeStatus{n.ID, n.Host, n.Version, n.Services, n.StartedAt, n.Draining, pushLoadOf(s)})
 	}
 	return o
 }

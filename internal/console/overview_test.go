@@ -50,3 +50,15 @@ func TestTheOverviewSumsNodesAndPutsTroubleFirst(t *testing.T) {
 		}
 	})
 }
+
+func TestEachNodeThatServesPushShowsItsClients(t *testing.T) {
+	now := time.Now()
+	before := cluster.Node{ReportedAt: now.Add(-time.Second)}
+	serving := cluster.Node{ReportedAt: now, Traffic: []telemetry.Traffic{
+		{Service: "push", Connections: 70, SlowConnections: 2, Bounds: []float64{0.1}, Within: []float64{100, 100}},
+	}}
+	nodes := summarize([]span{{before, cluster.Node{ReportedAt: now}}, {before, serving}}, false).Nodes
+	if got := fmt.Sprintf("%v %.0f", nodes[0].Push, nodes[1].Push.LagP99); got != "<nil> 99" || nodes[1].Push.Connections != 70 || nodes[1].Push.SlowConnections != 2 {
+		t.Errorf("got %s and %+v", got, nodes[1].Push)
+	}
+}

@@ -11,12 +11,14 @@ import (
 
 // Traffic is what a service, or one gateway route, has done since the node started.
 type Traffic struct {
-	Service   string             `json:"service"`
-	Route     string             `json:"route,omitempty"`
-	Outcomes  map[string]float64 `json:"outcomes"`
-	Fallbacks float64            `json:"fallbacks,omitempty"`
-	Bounds    []float64          `json:"bounds" doc:"Of the latency buckets, in seconds"`
-	Within    []float64          `json:"within" doc:"How many took at most each bound; the last entry counts all"`
+	Service         string             `json:"service"`
+	Route           string             `json:"route,omitempty"`
+	Outcomes        map[string]float64 `json:"outcomes"`
+	Fallbacks       float64            `json:"fallbacks,omitempty"`
+	Connections     float64            `json:"connections,omitempty" doc:"Of push, at present"`
+	SlowConnections float64            `json:"slow_connections,omitempty"`
+	Bounds          []float64          `json:"bounds" doc:"Of the latency buckets, in seconds"`
+	Within          []float64          `json:"within" doc:"How many took at most each bound; the last entry counts all"`
 }
 
 // trafficMetrics says which metrics tell a service's traffic. Reading them back
@@ -32,6 +34,8 @@ var trafficMetrics = map[string]struct {
 	"weir_gateway_degraded_total":   {"gateway", func(t *Traffic, m *dto.Metric) { t.Fallbacks += m.GetCounter().GetValue() }},
 	"weir_push_deliveries_total":    {"push", (*Traffic).addOutcome},
 	"weir_push_refused_total":       {"push", func(t *Traffic, m *dto.Metric) { t.Outcomes["refused"] += m.GetCounter().GetValue() }},
+	"weir_push_connections":         {"push", func(t *Traffic, m *dto.Metric) { t.Connections = m.GetGauge().GetValue() }},
+	"weir_push_slow_connections":    {"push", func(t *Traffic, m *dto.Metric) { t.SlowConnections = m.GetGauge().GetValue() }},
 	"weir_push_message_lag_seconds": {"push", (*Traffic).addLatency},
 	"weir_outbox_attempts_total":    {"outbox", (*Traffic).addOutcome},
 	"weir_outbox_lag_seconds":       {"outbox", (*Traffic).addLatency},

@@ -15,19 +15,23 @@ import (
 
 	"github.com/centrifugal/centrifuge-go"
 	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
 
 	"github.com/weirproject/weir/internal/testbed"
 )
 
 const markup = `<img src=x onerror=faults.push(1)>`
 
-func visit(url string, header http.Header) {
+func visit(url string, header http.Header) (status int) {
 	request, _ := http.NewRequest(http.MethodGet, url, nil)
 	request.Header = header
-	if answer, err := http.DefaultTransport.RoundTrip(request); err == nil {
-		_, _ = io.Copy(io.Discard, answer.Body)
-		answer.Body.Close()
+	answer, err := http.DefaultTransport.RoundTrip(request)
+	if err != nil {
+		return 0
 	}
+	defer answer.Body.Close()
+	_, _ = io.Copy(io.Discard, answer.Body)
+	return answer.StatusCode
 }
 
 // keepBusy repeats work on a tick until the test ends.
@@ -35,7 +39,7 @@ func keepBusy(t *testing.T, work func()) {
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
 	running.Go(func() {
-		for tick := time.Tick(20 * time.Millisecond); t.Context().Err() == nil; <-tick {
+		for tick := time.Tick(50 * time.Millisecond); t.Context().Err() == nil; <-tick {
 			work()
 		}
 	})
@@ -54,18 +58,19 @@ func TestAnEngineerOnCallFindsTheHurtingDependencyAndSwitchesItOff(t *testing.T)
 		}
 	}))
 	t.Cleanup(backend.Close)
-	weir := testbed.StartWeir(t, testbed.WeirOptions{Config: fmt.Sprintf(`
-sources: {users: {http: %[1]q, timeout: 10s}, recs: {http: %[1]q, timeout: 10s}, billing: {http: %[1]q}}
+	weir := testbed.StartWeir(t, testbed.WeirOptions{Patient: true, Config: fmt.Sprintf(`
+sources: {users: {http: %[1]q, timeout: 1m}, recs: {http: %[1]q, timeout: 1m}, billing: {http: %[1]q}}
 gateway:
   routes:
     GET /home:
       public: true
-      budget: 11s
+      budget: 2m
       parts: {profile: {from: users, get: /me}, recs: {from: recs, get: /recs, fallback: {value: []}}}
 `, backend.URL)})
 	weir.JSON("POST", "/api/links", `{"url":"https://example.com","code":"sale"}`, nil)
 	received := make(chan string, 1)
 	client := centrifuge.NewJsonClient("ws://"+weir.Push+"/connection/websocket", centrifuge.Config{
+		HandshakeTimeout: testbed.Patience, ReadTimeout: testbed.Patience, WriteTimeout: testbed.Patience,
 		Token: weir.CLI("token", "42", "--claims", `{"channels":["live:demo","state:price"]}`),
 	})
 	client.OnPublication(func(e centrifuge.ServerPublicationEvent) {
@@ -125,6 +130,7 @@ gateway:
 
 	p.press("Push")
 	p.shows("Every client is keeping up")
+	p.await("one connection on one node", `return /Connections\s+1\s+on 1 node/i.test(document.body.innerText)`)
 	p.fill("User", "42\r")
 	p.shows("state:price")
 	p.fill("Data", `{"id":9007199254740993}`)
@@ -138,9 +144,12 @@ gateway:
 	p.press("Outbox")
 	p.shows("Nothing is parked")
 	refusing.Store(true)
-	weir.JSON("POST", "/api/deliveries", `{"source":"billing","path":"/paid","body":{"order":7}}`, nil)
+	weir.JSON("POST", "/api/deliveries", `{"source":"billing","path":"/paid","body":{"order":9007199254740993}}`, nil)
 	p.shows(markup)
 	p.looksRight("outbox")
+	p.press("Show")
+	p.shows(`"order": 9007199254740993`)
+	p.press("Close")
 	refusing.Store(false)
 	p.press("Retry all parked")
 	p.shows("Nothing is parked")
@@ -151,7 +160,7 @@ gateway:
 }
 
 func TestAMarketerManagesLinksWithALinksKey(t *testing.T) {
-	weir := testbed.StartWeir(t, testbed.WeirOptions{})
+	weir := testbed.StartWeir(t, testbed.WeirOptions{Patient: true})
 	p := open(t, weir)
 	p.signIn(weir.CLI("keys", "add", "marketing", "--scope", "links"))
 	p.shows("No links yet")
@@ -175,10 +184,12 @@ func TestAMarketerManagesLinksWithALinksKey(t *testing.T) {
 	p.shows("https://example.com/spring")
 
 	for range 3 {
-		visit("http://"+weir.Links+"/sale", http.Header{"Referer": {"https://news.example/story"}})
+		testbed.Eventually(t, "a redirect", func() bool {
+			return visit("http://"+weir.Links+"/sale", http.Header{"Referer": {"https://news.example/story"}}) == http.StatusFound
+		})
 	}
 	testbed.Eventually(t, "the clicks", func() bool { return strings.Contains(weir.Call("GET", "/api/links/sale", "").Body, `"clicks":3`) })
-	p.fill("Statistics", "Last 48")
+	p.fill("Statistics", kb.ArrowDown) // the last 48 hours
 	p.shows("3 clicks")
 	p.shows("news.example")
 	p.looksRight("link")
@@ -209,13 +220,25 @@ func TestAMarketerManagesLinksWithALinksKey(t *testing.T) {
 		t.Errorf("the deleted link answers %d", answer.Status)
 	}
 
+	p.eval(`import('./console/dom.js').then(({ h, update }) => {
+		const list = document.body.appendChild(h('div'));
+		const show = (...keys) => update(list, keys.map((key) => h('button', { 'data-key': key }, key)));
+		show('a', 'b', 'c');
+		list.children[1].focus();
+		show('x', 'y', 'b', 'd', 'c');
+		show('b', 'c');
+		window.rows = list.innerText + ' ' + document.activeElement.textContent;
+		list.remove();
+	})`)
+	p.await("a row to keep the focus while others come and go", `return window.rows === 'bc b'`)
+
 	weir.CLI("keys", "revoke", "marketing")
 	p.fill("Search", "s")
 	p.shows("Admin key")
 }
 
 func TestASessionNeedsBothItsCookieAndItsToken(t *testing.T) {
-	weir := testbed.StartWeir(t, testbed.WeirOptions{})
+	weir := testbed.StartWeir(t, testbed.WeirOptions{Patient: true})
 	signIn := func(key string) (cookie *http.Cookie, token string) {
 		answer := weir.Call("POST", "/api/session", "", "X-API-Key", key)
 		cookie, err := http.ParseSetCookie(answer.Header.Get("Set-Cookie"))

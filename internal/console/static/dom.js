@@ -22,13 +22,20 @@ export function update(parent, ...children) {
   patchChildren(parent, h('div', null, children));
 }
 
+const keyOf = (node) => node.dataset?.key;
+
 function patchChildren(parent, wanted) {
   const next = [...wanted.childNodes];
+  const keys = new Set(next.map(keyOf));
   next.forEach((node, i) => {
+    // A row stays in place, with its focus, while others come and go above it.
+    while (parent.childNodes[i] && keyOf(parent.childNodes[i]) !== undefined && !keys.has(keyOf(parent.childNodes[i]))) parent.childNodes[i].remove();
     const old = parent.childNodes[i];
     if (!old) parent.append(node);
-    else if (old.nodeName !== node.nodeName || old.dataset?.key !== node.dataset?.key) old.replaceWith(node);
-    else patch(old, node);
+    else if (old.nodeName === node.nodeName && keyOf(old) === keyOf(node)) patch(old, node);
+    else if (keyOf(old) !== undefined) old.before(node);
+    else old.replaceWith(node);
+    keys.delete(keyOf(node));
   });
   while (parent.childNodes.length > next.length) parent.lastChild.remove();
 }

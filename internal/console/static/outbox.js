@@ -1,8 +1,8 @@
 // The outbox: its backlog, and the deliveries that wait for an operator.
 
-import { call, can, get } from './api.js';
+import { call, can, get, send } from './api.js';
 import { h } from './dom.js';
-import { count, duration, time } from './format.js';
+import { bytes, count, duration, time } from './format.js';
 import { paged } from './paged.js';
 import { ask, button, card, dialog, live, row, small, table, toast } from './widgets.js';
 
@@ -12,6 +12,7 @@ export function outboxPage(signal) {
     'Source': (q) => [h('strong', null, q.source), !q.configured && h('small', { class: 'bad' }, 'not in this node’s config')],
     'Lane': (q) => q.lane,
     'Waiting': (q) => [count(q.waiting), small(`the source’s limit is ${count(q.max_backlog)}`)],
+    'Size': (q) => bytes(q.bytes),
     'Oldest': (q) => duration(q.oldest_age_seconds * 1000),
     'Parked': (q) => h('span', { class: q.parked > 0 && 'warn' }, count(q.parked)),
     '': (q) => q.parked > 0 && can('deliveries') && button('Retry all parked', () => retryAll(q).finally(refresh)),
@@ -49,8 +50,11 @@ async function retryAll({ source, lane }) {
   toast(`${count(total)} will be sent again.`);
 }
 
+// Keeps a number as it was written: as a double, 9007199254740993 would show as another order.
+const keepDigits = (_, value, parsed) => (typeof value === 'number' && parsed?.source ? JSON.rawJSON(parsed.source) : value);
+
 async function show(id) {
-  const d = await get(`deliveries/${id}`);
+  const d = JSON.parse(await (await send('GET', `deliveries/${id}`)).text(), keepDigits);
   dialog(`${d.source} ${d.path}`, (close) => [
     small('Body'), h('pre', null, JSON.stringify(d.body, null, 2)),
     small('Last answer'), h('pre', null, d.last_attempt?.answer ?? 'none'),
