@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"net/http"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -53,8 +54,13 @@ func (g *globals) loadConfig() (*config.Config, error) {
 
 // client finds the running server's admin API and its key.
 func (g *globals) client() (*admin.Client, error) {
-	client := &admin.Client{URL: g.server, Key: os.Getenv(keyVariable), HTTP: &http.Client{}}
+	// A redirect would carry the key along, to any host.
+	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	client := &admin.Client{URL: g.server, Key: os.Getenv(keyVariable), HTTP: &http.Client{CheckRedirect: stay}}
 	if client.URL != "" {
+		if !strings.Contains(client.URL, "://") {
+			return nil, errors.New("--server takes a URL, such as http://" + client.URL)
+		}
 		if client.Key == "" {
 			return nil, errors.New("--server needs that server's key in " + keyVariable)
 		}

@@ -1,6 +1,7 @@
 package setting
 
 import (
+	"bytes"
 	"fmt"
 	"math"
 
@@ -20,7 +21,8 @@ const (
 // UnmarshalText reads a size with or without a unit.
 func (s *Size) UnmarshalText(text []byte) error {
 	n, err := humanize.ParseBytes(string(text))
-	if err != nil || n > math.MaxInt64 {
+	// humanize drops a comma, which would make 1,5MB ten times too much.
+	if err != nil || n > math.MaxInt64 || bytes.ContainsRune(text, ',') {
 		return fmt.Errorf("%q is not a size, such as 64KiB or 1MB", text)
 	}
 	*s = Size(n)
