@@ -25,7 +25,7 @@ func run(t *testing.T, dir string, env []string, args ...string) string {
 
 // serves runs binary in an empty folder, and follows a link through it.
 func serves(t *testing.T, binary string) {
-	weir, folder := testbed.PrepareWeir(t, testbed.WeirOptions{}), t.TempDir()
+	weir, folder := testbed.PrepareWeir(t, testbed.WeirOptions{Patient: true}), t.TempDir()
 	server := exec.Command(binary, "serve", "--config", weir.ConfigFile)
 	server.Dir = folder
 	process := testbed.Start(t, server)

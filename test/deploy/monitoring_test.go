@@ -31,7 +31,7 @@ func get(t *testing.T, url string) string {
 func busyScrape(t *testing.T) string {
 	backend := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNotFound) }))
 	defer backend.Close()
-	weir := testbed.StartWeir(t, testbed.WeirOptions{Config: fmt.Sprintf(`
+	weir := testbed.StartWeir(t, testbed.WeirOptions{Patient: true, Config: fmt.Sprintf(`
 sources: {app: {http: %q}}
 gateway: {routes: {GET /page: {public: true, parts: {a: {from: app, get: /, fallback: {value: 1}}}}}}
 `, backend.URL)})

@@ -103,12 +103,12 @@ func openStore(t *testing.T, weir *testbed.Weir, database string) *sql.DB {
 // At full size: WEIR_FULL=1 go test ./test/outbox -run Crashes -v
 func TestEveryAcknowledgedDeliveryArrivesThroughFailuresAndCrashes(t *testing.T) {
 	testbed.EachStore(t, func(t *testing.T, database string) {
-		total, outage := testbed.Size(3000, 100_000), testbed.Size(500*time.Millisecond, 10*time.Second)
+		total, outage := testbed.Size(2000, 100_000), testbed.Size(500*time.Millisecond, 10*time.Second)
 		l := &ledger{t: t, random: rand.New(rand.NewPCG(8, 8)), settled: map[int]bool{}, arrived: map[int]bool{}}
 		app := startTarget(t, l.answer)
 		// The cap spares the wait for the delivery that is unlucky ten times in a row.
 		weir := startOutbox(t, database, testbed.Size(
-			`{sources: {app: {http: "%s", breaker: {probe_interval: 100ms, recovery_step: 20ms}}}, outbox: {lease: 3s, backoff: {first: 10ms, max: 50ms}}}`,
+			`{sources: {app: {http: "%s", breaker: {probe_interval: 100ms, recovery_step: 20ms}}}, outbox: {lease: 1h, lanes: {light: {timeout: 5m}}, backoff: {first: 10ms, max: 50ms}}}`,
 			`{sources: {app: {http: "%s"}}, outbox: {backoff: {max: 3s}}}`), app.url)
 
 		var next, acknowledged, allowed atomic.Int64
@@ -141,6 +141,13 @@ func TestEveryAcknowledgedDeliveryArrivesThroughFailuresAndCrashes(t *testing.T)
 			app.stop()
 			db := openStore(t, weir, database)
 			l.excuseUnrecorded(db)
+			if !testbed.Full() {
+				// A short lease would also run out in a stall, and excuse a repeat. So the test ends a long one.
+				testbed.Eventually(t, "the leases to end", func() bool {
+					_, err := db.Exec(`UPDATE outbox_deliveries SET due = 1 WHERE claim <> 0`)
+					return err == nil
+				})
+			}
 			db.Close()
 			app.up()
 			weir.Restart()

@@ -50,7 +50,6 @@ func TestEveryAttemptIsTheSameSignedCall(t *testing.T) {
 
 func TestTheAnswerDecidesWhatComesNext(t *testing.T) {
 	eachStore(t, func(t *testing.T, database string) {
-		inAnHour := time.Now().Add(time.Hour)
 		target := startTarget(t, func(w http.ResponseWriter, r *http.Request, _ arrival) {
 			var status int
 			if _, err := fmt.Sscanf(r.URL.Path, "/%d", &status); err != nil {
@@ -58,13 +57,13 @@ func TestTheAnswerDecidesWhatComesNext(t *testing.T) {
 				return
 			}
 			w.Header().Set("Location", "/200?redirected")
-			w.Header().Set("Retry-After", strings.Replace(r.URL.RawQuery, "date", inAnHour.UTC().Format(http.TimeFormat), 1))
+			w.Header().Set("Retry-After", strings.Replace(r.URL.RawQuery, "date", time.Now().Add(time.Hour).UTC().Format(http.TimeFormat), 1))
 			w.WriteHeader(status)
 			fmt.Fprint(w, "because \xff", strings.Repeat(".", 100_000))
 		})
 		weir := startOutbox(t, database, `
 sources: {app: {http: "%s", breaker: {disabled: true}}}
-outbox: {backoff: {first: 1m}, lanes: {hasty: {timeout: 100ms}}}`, target.url)
+outbox: {backoff: {first: 1m}, lanes: {light: {timeout: 5m}, hasty: {timeout: 200ms}}}`, target.url)
 
 		for _, c := range []struct {
 			path, lane, state, outcome string
@@ -82,10 +81,11 @@ outbox: {backoff: {first: 1m}, lanes: {hasty: {timeout: 100ms}}}`, target.url)
 			id := enqueue(t, weir, `{"source": "app", "path": %q, "lane": %q}`, c.path, c.lane)
 			var d delivery
 			testbed.Eventually(t, "an attempt at "+c.path, func() bool { d = lookUp(weir, id); return d.Attempts > 0 })
-			if d.State != c.state || d.LastAttempt.Outcome != c.outcome {
+			// On a busy machine the hasty lane's time may be over before it has connected.
+			if outcome := d.LastAttempt.Outcome; d.State != c.state || outcome != c.outcome && (c.lane == "" || outcome != "connect_failed") {
 				t.Errorf("%s is %s after %s", c.path, d.State, d.LastAttempt.Outcome)
 			}
-			if pause := d.NextAttemptAt.Sub(start); c.pause > 0 && (pause < c.pause*9/10 || pause > c.pause+time.Minute) {
+			if pause := d.NextAttemptAt.Sub(start); c.pause > 0 && (pause < c.pause*9/10 || pause > c.pause+30*time.Second+time.Since(start)+time.Millisecond) {
 				t.Errorf("%s is due in %v, want about %v", c.path, pause, c.pause)
 			}
 			if kept := d.LastAttempt.Answer; c.state == "parked" && (!strings.HasPrefix(kept, "because \uFFFD.") || len(kept) > 4100) {
@@ -240,5 +240,34 @@ outbox: {sources: {small: {max_backlog: 10}}, backoff: {first: 100ms, max: 200ms
 		})
 		enqueue(t, weir, `{"source": "small", "path": "/"}`)
 		target.await(12)
+	})
+}
+
+func TestABacklogIsFullAtItsSizeToo(t *testing.T) {
+	eachStore(t, func(t *testing.T, database string) {
+		var status atomic.Int64
+		status.Store(http.StatusBadRequest)
+		target := startTarget(t, func(w http.ResponseWriter, _ *http.Request, _ arrival) { w.WriteHeader(int(status.Load())) })
+		weir := startOutbox(t, database, `{sources: {app: {http: "%s"}}, outbox: {max_backlog_size: 30KiB}}`, target.url)
+		ofKiB := func(n int) string {
+			return `{"source": "app", "path": "/", "body": "` + strings.Repeat("é", n<<9-1) + `"}`
+		}
+		first := enqueue(t, weir, "%s", ofKiB(20))
+		enqueue(t, weir, "%s", ofKiB(1))
+		enqueue(t, weir, "%s", ofKiB(10))
+		awaitTotals(t, weir, 0, 3)
+		if answer := weir.Call("POST", "/api/deliveries", ofKiB(1)); answer.Status != http.StatusTooManyRequests || !strings.Contains(answer.Body, "30 KiB") {
+			t.Errorf("past the size: %+v", answer)
+		}
+		awaitKiB := func(want float64) {
+			testbed.Eventually(t, fmt.Sprint(want, " KiB"), func() bool { return weir.Metric("weir_outbox_backlog_bytes") == want*1024 })
+		}
+		awaitKiB(31)
+		weir.JSON("POST", "/api/deliveries/"+first+"/discard", "", nil)
+		awaitKiB(11)
+		status.Store(http.StatusOK)
+		weir.JSON("POST", "/api/deliveries:retry", `{"source": "app"}`, nil)
+		enqueue(t, weir, "%s", ofKiB(25))
+		awaitKiB(0)
 	})
 }

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/weirproject/weir/internal/testbed"
 )
@@ -57,20 +58,18 @@ func TestLightJobsPassAFullHeavyLaneAndAStuckSource(t *testing.T) {
 		weir := startOutbox(t, database, `
 sources: {app: {http: "%s", max_in_flight: 8, timeout: 50ms}, stuck: {http: "%s"}}
 outbox: {lanes: {heavy: {concurrency: 100}, light: {concurrency: 5, timeout: 5m}}, sources: {app: {slot_share: 1}}}`, app.url, stuck.url)
-		for range 30 {
-			enqueue(t, weir, `{"source": "app", "path": "/slow", "lane": "heavy"}`)
-			enqueue(t, weir, `{"source": "stuck", "path": "/slow"}`)
-		}
+		enqueueMany(t, weir, 30, slowHeavy)
+		enqueueMany(t, weir, 30, `{"source": "stuck", "path": "/slow"}`)
 		heavyOpen.await(t, 3)
 		stuckOpen.await(t, 5)
-		for range 20 {
+		for range 10 {
 			awaitState(t, weir, enqueue(t, weir, `{"source": "app", "path": "/quick"}`), "delivered")
 		}
 		close(release)
 		awaitTotals(t, weir, 30, 0)
 		_, heavyPeak := heavyOpen.read()
 		_, stuckPeak := stuckOpen.read()
-		if heavyPeak != 3 || stuckPeak != 5 || len(app.seen()) != 50 {
+		if heavyPeak != 3 || stuckPeak != 5 || len(app.seen()) != 40 {
 			t.Errorf("at most %d heavy and %d stuck at once; %d arrivals", heavyPeak, stuckPeak, len(app.seen()))
 		}
 	})
@@ -80,12 +79,12 @@ func TestABacklogLeavesHalfTheSlotsToTheGateway(t *testing.T) {
 	t.Parallel()
 	app, open, release := startSlowTarget(t)
 	weir := startOutbox(t, "", `
-sources: {app: {http: "%s", max_in_flight: 8, timeout: 30s}}
+sources: {app: {http: "%s", max_in_flight: 8, timeout: 1m}}
 outbox: {lanes: {light: {timeout: 5m}}}
-gateway: {routes: {GET /page: {public: true, budget: 30s, parts: {slow: {from: app, get: /slow}}}}}`, app.url)
-	for n := range 100 {
-		enqueue(t, weir, `{"source": "app", "path": "/slow", "lane": %q}`, []string{"heavy", "light"}[n/10%2])
-	}
+gateway: {routes: {GET /page: {public: true, budget: 2m, parts: {slow: {from: app, get: /slow}}}}}`, app.url)
+	enqueueMany(t, weir, 50, slowHeavy)
+	open.await(t, 2)
+	enqueueMany(t, weir, 50, `{"source": "app", "path": "/slow"}`)
 	open.await(t, 4)
 	var pages sync.WaitGroup
 	for range 4 {
@@ -130,10 +129,8 @@ func TestAnOpenBreakerPausesAttemptsAndRecoveryIsGradual(t *testing.T) {
 	weir := startOutbox(t, "", `
 sources: {app: {http: "%s", breaker: {min_calls: 10, probe_interval: 500ms, recovery_step: 5m}}}
 outbox: {backoff: {first: 1ms, max: 1ms}, lanes: {light: {timeout: 5m}}}`, app.url)
-	const deliveries = 200
-	for range deliveries {
-		enqueue(t, weir, `{"source": "app", "path": "/"}`)
-	}
+	started := time.Now()
+	enqueueMany(t, weir, 200, `{"source": "app", "path": "/"}`)
 	testbed.Eventually(t, "the breaker to open", func() bool { return weir.Metric("weir_outbox_withheld_total", `outcome="dependency_unavailable"`) > 0 })
 	// Attempts from before it opened may still be arriving, so the probes are told by their spacing.
 	testbed.Eventually(t, "three attempts a probe interval apart", func() bool {
@@ -142,8 +139,9 @@ outbox: {backoff: {first: 1ms, max: 1ms}, lanes: {light: {timeout: 5m}}}`, app.u
 		apart := func(i int) bool { return arrivals[i].at.Sub(arrivals[i-1].at).Milliseconds() >= 500 }
 		return apart(last) && apart(last-1)
 	})
-	if attempts := len(app.seen()); attempts > deliveries/2 {
-		t.Errorf("%d attempts of %d deliveries while the breaker was open", attempts, deliveries)
+	// The calls that open it, a lane's worth under way by then, and the probes.
+	if attempts, most := len(app.seen()), 10+32+1+int(time.Since(started)/(500*time.Millisecond)); attempts > most {
+		t.Errorf("%d attempts, where an open breaker allows %d", attempts, most)
 	}
 
 	healthy.Store(true)

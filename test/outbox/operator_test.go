@@ -111,9 +111,7 @@ func TestASwitchOrAMissingSourceHoldsDeliveriesBack(t *testing.T) {
 		weir := startOutbox(t, database, "%s", config)
 		weir.CLI("switch", "off", "app")
 		kept := enqueue(t, weir, `{"source": "app", "path": "/kept"}`)
-		for range 600 { // more than one transaction of a bulk change
-			enqueue(t, weir, `{"source": "app", "path": "/dropped", "lane": "heavy"}`)
-		}
+		enqueueMany(t, weir, 600, `{"source": "app", "path": "/dropped", "lane": "heavy"}`) // more than one transaction of a bulk change
 		testbed.Eventually(t, "refusals", func() bool { return weir.Metric("weir_outbox_withheld_total", `outcome="switched_off"`) > 0 })
 
 		weir.WriteConfig("outbox: {max_attempts: 1}")

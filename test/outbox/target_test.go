@@ -3,6 +3,7 @@ package outbox_test
 
 import (
 	"encoding/json"
+	"flag"
 	"fmt"
 	"io"
 	"net"
@@ -14,6 +15,12 @@ import (
 
 	"github.com/weirproject/weir/internal/testbed"
 )
+
+// Most of these drills only wait, so more of them run at once than there are cores.
+func TestMain(m *testing.M) {
+	_ = flag.Set("test.parallel", "4") // the command line is parsed later, and wins
+	m.Run()
+}
 
 // arrival is one attempt, as the target saw it.
 type arrival struct {
@@ -28,10 +35,11 @@ type arrival struct {
 type target struct {
 	url string
 
-	t      *testing.T
-	addr   string
-	answer func(w http.ResponseWriter, r *http.Request, a arrival)
-	server *http.Server
+	t        *testing.T
+	addr     string
+	answer   func(w http.ResponseWriter, r *http.Request, a arrival)
+	server   *http.Server
+	listener net.Listener
 
 	mu       sync.Mutex
 	arrivals []arrival
@@ -47,16 +55,31 @@ func startTarget(t *testing.T, answer func(w http.ResponseWriter, r *http.Reques
 }
 
 func (g *target) up() {
-	listener, err := net.Listen("tcp", g.addr)
-	if err != nil {
-		g.t.Fatal(err)
-	}
-	server := &http.Server{Handler: g}
+	// A process that another test is forking may hold the last listener a moment longer.
+	testbed.Eventually(g.t, "the target's port", func() (free bool) {
+		var err error
+		g.listener, err = net.Listen("tcp", g.addr)
+		return err == nil
+	})
+	server, listener := &http.Server{Handler: g}, g.listener
+	// Shutdown would wait 5 s for a connection that Weir has dialled and not used.
+	var unused sync.Map
+	server.ConnState = func(conn net.Conn, state http.ConnState) { unused.Store(conn, state == http.StateNew) }
+	server.RegisterOnShutdown(func() {
+		for conn, isNew := range unused.Range {
+			if isNew.(bool) {
+				conn.(net.Conn).Close()
+			}
+		}
+	})
 	g.server = server
 	go func() { _ = server.Serve(listener) }() // ends with down
 }
 
-func (g *target) down() { g.server.Close() }
+func (g *target) down() {
+	g.server.Close()
+	g.listener.Close() // Serve may not have begun
+}
 
 // stop is down without cutting an answer short, so that the target knows what
 // Weir was told.
@@ -122,6 +145,23 @@ func enqueue(t *testing.T, weir *testbed.Weir, format string, args ...any) strin
 	return accepted.ID
 }
 
+// enqueueMany posts the same delivery n times, from callers who share commits.
+func enqueueMany(t *testing.T, weir *testbed.Weir, n int, request string) {
+	t.Helper()
+	const callers = 20
+	var running sync.WaitGroup
+	for first := range callers {
+		running.Go(func() {
+			for i := first; i < n; i += callers {
+				if answer, err := weir.Try("POST", "/api/deliveries", request); answer.Status != http.StatusAccepted {
+					t.Errorf("not accepted: %+v, %v", answer, err)
+				}
+			}
+		})
+	}
+	running.Wait()
+}
+
 func lookUp(weir *testbed.Weir, id string) (d delivery) {
 	weir.JSON("GET", "/api/deliveries/"+id, "", &d)
 	return d
@@ -163,10 +203,12 @@ func awaitTotals(t *testing.T, weir *testbed.Weir, waiting, parked int) {
 
 func startOutbox(t *testing.T, database, format string, args ...any) *testbed.Weir {
 	t.Helper()
-	return testbed.StartWeir(t, testbed.WeirOptions{Database: database, Services: []string{"outbox", "gateway"}, Config: fmt.Sprintf(format, args...)})
+	return testbed.StartWeir(t, testbed.WeirOptions{
+		Patient: true, Database: database, Services: []string{"outbox", "gateway"}, Config: fmt.Sprintf(format, args...),
+	})
 }
 
-// eachStore runs in parallel: most of these drills only wait.
+// eachStore runs a drill on both stores, in parallel.
 func eachStore(t *testing.T, drill func(t *testing.T, database string)) {
 	t.Parallel()
 	testbed.EachStore(t, func(t *testing.T, database string) {

@@ -12,7 +12,7 @@ var upgrade = []string{"Connection", "Upgrade", "Upgrade", "websocket", "Sec-Web
 
 func TestBlocksAndBackOffHoldOnEveryPublicListener(t *testing.T) {
 	t.Parallel()
-	weir := testbed.StartWeir(t, testbed.WeirOptions{Config: routes(t)("/page") + "trusted_proxies: [127.0.0.1]"})
+	weir := testbed.StartWeir(t, testbed.WeirOptions{Patient: true, Config: routes(t)("/page") + "trusted_proxies: [127.0.0.1]"})
 	doors := map[string][]string{
 		"http://" + weir.Links + "/" + addLink(weir).Code: nil,
 		"http://" + weir.Gateway + "/page":                nil,
@@ -51,7 +51,7 @@ func TestBlocksAndBackOffHoldOnEveryPublicListener(t *testing.T) {
 
 func TestASourceIsASwitchThatCanComeBackByItself(t *testing.T) {
 	t.Parallel()
-	weir := testbed.StartWeir(t, testbed.WeirOptions{Config: routes(t)("/page")})
+	weir := testbed.StartWeir(t, testbed.WeirOptions{Patient: true, Config: routes(t)("/page")})
 	page := func() testbed.Answer { return get("http://" + weir.Gateway + "/page") }
 	wantOneLine(t, weir.Run("switch", "off", "ap"), `no switch is named "ap"`)
 

@@ -27,7 +27,7 @@ func publish(weir *testbed.Weir) position {
 
 func TestARestoreBringsBackARunningStoresBackupWithANewEpoch(t *testing.T) {
 	t.Parallel()
-	weir := testbed.StartWeir(t, testbed.WeirOptions{})
+	weir := testbed.StartWeir(t, testbed.WeirOptions{Patient: true})
 	backup := filepath.Join(t.TempDir(), "backup.db")
 	kept, first := addLink(weir), publish(weir)
 	weir.CLI("backup", backup)
@@ -40,8 +40,8 @@ func TestARestoreBringsBackARunningStoresBackupWithANewEpoch(t *testing.T) {
 	weir.CLI("restore", backup)
 	weir.Restart()
 
-	if a, b := get("http://"+weir.Links+"/"+kept.Code), get("http://"+weir.Links+"/"+later.Code); a.Status != http.StatusFound || b.Status != http.StatusNotFound {
-		t.Errorf("the link from before got %d, and the one from after %d", a.Status, b.Status)
+	if a, b := follow(t, weir, kept), follow(t, weir, later); a != http.StatusFound || b != http.StatusNotFound {
+		t.Errorf("the link from before got %d, and the one from after %d", a, b)
 	}
 	if next := publish(weir); next.Offset != 2 || next.Epoch == first.Epoch || next.Epoch == "" {
 		t.Errorf("published at %+v after %+v", next, first)
@@ -56,7 +56,7 @@ func TestAFullDiskRefusesWritesClearlyWhileRedirectsGoOn(t *testing.T) {
 	if output, err := exec.Command(launcher[0], append(launcher[1:], "true")...).CombinedOutput(); err != nil {
 		t.Skipf("needs Linux user namespaces: %v %s", err, output)
 	}
-	weir := testbed.StartWeir(t, testbed.WeirOptions{DataDir: data, Launcher: launcher, Config: "admin: {key: " + strings.Repeat("k", 32) + "}"})
+	weir := testbed.StartWeir(t, testbed.WeirOptions{Patient: true, DataDir: data, Launcher: launcher, Config: "admin: {key: " + strings.Repeat("k", 32) + "}"})
 	l := addLink(weir)
 	ballast := fmt.Sprintf("/proc/%d/root%s/ballast", weir.PID, data)
 	if err := os.WriteFile(ballast, make([]byte, 8<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
@@ -71,13 +71,15 @@ func TestAFullDiskRefusesWritesClearlyWhileRedirectsGoOn(t *testing.T) {
 	if refusal.Status != http.StatusInsufficientStorage || !strings.Contains(refusal.Body, "disk is full") {
 		t.Errorf("a write got %+v", refusal)
 	}
-	if answer := get("http://" + weir.Links + "/" + l.Code); answer.Status != http.StatusFound || !weir.Ready() {
-		t.Errorf("a redirect got %+v", answer)
+	if awaitRedirect(t, weir, l); !weir.Ready() {
+		t.Error("the node is not ready")
 	}
 	testbed.Eventually(t, "the click's flush to fail", func() bool { return weir.Metric("weir_links_click_flush_failures_total") > 0 })
 	if err := os.Remove(ballast); err != nil {
 		t.Fatal(err)
 	}
-	addLink(weir)
+	testbed.Eventually(t, "a write", func() bool {
+		return weir.Call("POST", "/api/links", `{"url":"https://example.com/more"}`).Status == http.StatusCreated
+	})
 	testbed.Eventually(t, "the click to be stored", func() bool { return clicksOn(weir, l) == 1 })
 }

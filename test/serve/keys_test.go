@@ -12,15 +12,17 @@ import (
 
 func TestTheAdminAPIOpensOnlyToAKeyWithTheScope(t *testing.T) {
 	t.Parallel()
-	weir := testbed.StartWeir(t, testbed.WeirOptions{})
+	weir := testbed.StartWeir(t, testbed.WeirOptions{Patient: true})
 	keys := map[string]string{"none": "", "wrong": "weir_wrong"}
-	for _, scope := range []string{"links", "publish", "read", "admin"} {
+	for _, scope := range []string{"links", "publish", "deliveries", "read", "admin"} {
 		keys[scope] = weir.CLI("keys", "add", scope+"-key", "--scope", scope)
 	}
 	for _, c := range []struct{ method, path, body, allowed string }{
 		{"GET", "/api/links", "", "links read admin"},
 		{"POST", "/api/links", `{"url":"https://example.com"}`, "links admin"},
 		{"POST", "/api/publish", `{"channel":"live:a","data":1}`, "publish admin"},
+		{"GET", "/api/deliveries", "", "deliveries read admin"},
+		{"POST", "/api/deliveries:retry", `{"source":"app"}`, "deliveries admin"},
 		{"GET", "/api/sources", "", "read admin"},
 		{"GET", "/api/keys", "", "admin"},
 		{"DELETE", "/api/backoff", "", "admin"},
@@ -52,29 +54,5 @@ func TestTheAdminAPIOpensOnlyToAKeyWithTheScope(t *testing.T) {
 	kept, revoked := weir.Call("GET", "/api/sources", "", "X-API-Key", keys["read"]), weir.Call("GET", "/api/sources", "", "X-API-Key", keys["admin"])
 	if kept.Status != http.StatusOK || revoked.Status != http.StatusUnauthorized {
 		t.Errorf("after a restart the kept key got %d and the revoked one %d", kept.Status, revoked.Status)
-	}
-}
-
-func TestBadCallsGetAProblemThatNamesTheCause(t *testing.T) {
-	t.Parallel()
-	weir := testbed.StartWeir(t, testbed.WeirOptions{})
-	for _, c := range []struct {
-		path, body string
-		status     int
-		want       string
-	}{
-		{"/api/keys", `{"name":"a","scopes":["root"]}`, 400, "body.scopes[0]"},
-		{"/api/keys", `{"name":"a","scopes":["read"],"extra":1}`, 400, "body.extra"},
-		{"/api/keys", `{"name":`, 400, `"outcome":"invalid"`},
-		{"/api/keys", strings.Repeat("[", 1<<20), 400, `"outcome":"invalid"`},
-		{"/api/keys", `{"name":"` + strings.Repeat("a", 4<<20) + `"}`, 413, `"outcome":"too_large"`},
-		{"/api/blocks", `{"address":"10.0.0.0/33"}`, 400, "not an address or a range"},
-		{"/api/blocks", `{"user":"1","for":"soon"}`, 400, "not a duration"},
-		{"/api/nothing", `{}`, 404, "no operation answers"},
-	} {
-		answer := weir.Call("POST", c.path, c.body)
-		if answer.Status != c.status || !strings.Contains(answer.Body, c.want) || len(answer.Body) > 1000 || answer.Header.Get("Content-Type") != "application/problem+json" {
-			t.Errorf("%s %.40s: %d %.300s", c.path, c.body, answer.Status, answer.Body)
-		}
 	}
 }

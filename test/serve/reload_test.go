@@ -18,14 +18,14 @@ func routes(t *testing.T) func(path string) string {
 	backend := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "1") }))
 	t.Cleanup(backend.Close)
 	return func(path string) string {
-		return fmt.Sprintf("sources: {app: {http: %q, timeout: 20s}}\ngateway: {routes: {GET %s: {public: true, budget: 30s, parts: {n: {from: app, get: /}}}}}\n", backend.URL, path)
+		return fmt.Sprintf("sources: {app: {http: %q, timeout: 1m}}\ngateway: {routes: {GET %s: {public: true, budget: 2m, parts: {n: {from: app, get: /}}}}}\n", backend.URL, path)
 	}
 }
 
 func TestReloadTakesAGoodFileAndKeepsTheOldOneOverABadOne(t *testing.T) {
 	t.Parallel()
 	config := routes(t)
-	weir := testbed.StartWeir(t, testbed.WeirOptions{Config: config("/first")})
+	weir := testbed.StartWeir(t, testbed.WeirOptions{Patient: true, Config: config("/first")})
 	serves := func(path string) func() bool {
 		return func() bool { return get("http://"+weir.Gateway+path).Status == http.StatusOK }
 	}

@@ -41,25 +41,49 @@ func addLink(weir *testbed.Weir) (l link) {
 	return l
 }
 
+// follow visits a link. It asks again after the 503 of a store that took over 2 s.
+func follow(t *testing.T, weir *testbed.Weir, l link) (status int) {
+	t.Helper()
+	testbed.Eventually(t, "an answer for "+l.Code, func() bool {
+		status = get("http://" + weir.Links + "/" + l.Code).Status
+		return status != http.StatusServiceUnavailable
+	})
+	return status
+}
+
+func awaitRedirect(t *testing.T, weir *testbed.Weir, l link) {
+	t.Helper()
+	if status := follow(t, weir, l); status != http.StatusFound {
+		t.Errorf("the link got %d", status)
+	}
+}
+
 func clicksOn(weir *testbed.Weir, l link) int {
 	weir.JSON("GET", "/api/links/"+l.Code, "", &l)
 	return l.Clicks
 }
 
-func TestSIGTERMFailsReadinessThenFinishesTheWorkInFlight(t *testing.T) {
+func TestSIGTERMFailsReadinessAndServesOnThroughTheDelay(t *testing.T) {
+	t.Parallel()
+	weir := testbed.StartWeir(t, testbed.WeirOptions{Patient: true, Config: "shutdown: {delay: 1h}"})
+	weir.Signal(syscall.SIGTERM)
+	testbed.Eventually(t, "readiness to fail", func() bool {
+		return get("http://"+weir.Diagnostics+"/readyz").Status == http.StatusServiceUnavailable
+	})
+	awaitRedirect(t, weir, addLink(weir))
+}
+
+func TestAfterTheDelayListenersCloseAndTheWorkInFlightFinishes(t *testing.T) {
 	t.Parallel()
 	config, arrived, release := heldRoute(t)
-	weir := testbed.StartWeir(t, testbed.WeirOptions{Config: config + "shutdown: {delay: 4s, grace: 11m}"})
+	weir := testbed.StartWeir(t, testbed.WeirOptions{Patient: true, Config: config + "shutdown: {delay: 100ms, grace: 11m}"})
 	l := addLink(weir)
 	answers := make(chan testbed.Answer)
 	go func() { answers <- get("http://" + weir.Gateway + "/held") }()
 	<-arrived
+	awaitRedirect(t, weir, l)
 
 	weir.Signal(syscall.SIGTERM)
-	testbed.Eventually(t, "readiness to fail", func() bool { return !weir.Ready() })
-	if answer := get("http://" + weir.Links + "/" + l.Code); answer.Status != http.StatusFound {
-		t.Errorf("during the delay a link got %+v", answer)
-	}
 	for _, address := range []string{weir.Links, weir.Gateway, weir.Push, weir.Admin} {
 		testbed.Eventually(t, address+" to close", func() bool { return !testbed.Listening(address) })
 	}
@@ -78,11 +102,11 @@ func TestSIGTERMFailsReadinessThenFinishesTheWorkInFlight(t *testing.T) {
 func TestPastTheGracePeriodTheDrainIsForcedAndSaysWhatWasCut(t *testing.T) {
 	t.Parallel()
 	config, arrived, _ := heldRoute(t)
-	weir := testbed.StartWeir(t, testbed.WeirOptions{Config: config + "shutdown: {delay: 0s, grace: 200ms}"})
+	weir := testbed.StartWeir(t, testbed.WeirOptions{Patient: true, Config: config + "shutdown: {delay: 0s, grace: 200ms}"})
 	l := addLink(weir)
 	go get("http://" + weir.Gateway + "/held")
 	<-arrived
-	get("http://" + weir.Links + "/" + l.Code)
+	awaitRedirect(t, weir, l)
 	code := weir.Terminate()
 	if logs := weir.Logs(); code != 1 || !strings.Contains(logs, "gateway") || !strings.Contains(logs, "requests in flight cut: 1") {
 		t.Errorf("exit code %d after:\n%s", code, logs)
@@ -94,7 +118,7 @@ func TestPastTheGracePeriodTheDrainIsForcedAndSaysWhatWasCut(t *testing.T) {
 
 func TestCtrlCSkipsTheDelay(t *testing.T) {
 	t.Parallel()
-	weir := testbed.StartWeir(t, testbed.WeirOptions{Config: "shutdown: {delay: 1h}"})
+	weir := testbed.StartWeir(t, testbed.WeirOptions{Patient: true, Config: "shutdown: {delay: 1h, grace: 1m}"})
 	if weir.Signal(syscall.SIGINT); weir.Wait() != 0 {
 		t.Error("the exit code is not 0")
 	}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -54,7 +55,7 @@ func wantOneLine(t *testing.T, result testbed.Result, want string) {
 
 func TestAFirstStartMakesItsSecretsAndSaysWhereItListens(t *testing.T) {
 	t.Parallel()
-	weir := testbed.StartWeir(t, testbed.WeirOptions{})
+	weir := testbed.StartWeir(t, testbed.WeirOptions{Patient: true})
 	for _, name := range []string{"admin.key", "token.secret", "weir.db"} {
 		if info, err := os.Stat(filepath.Join(weir.DataDir, name)); err != nil || info.Mode().Perm() != 0o600 {
 			t.Errorf("%s: %v, %v", name, info, err)
@@ -76,7 +77,7 @@ func TestAFirstStartMakesItsSecretsAndSaysWhereItListens(t *testing.T) {
 
 func TestAStartThatCannotWorkSaysWhyInOneLine(t *testing.T) {
 	t.Parallel()
-	running := testbed.StartWeir(t, testbed.WeirOptions{})
+	running := testbed.StartWeir(t, testbed.WeirOptions{Patient: true})
 	wantOneLine(t, running.Run("serve"), "another `weir serve` is using the data folder")
 
 	for _, listener := range []string{"admin", "diagnostics", "links", "push", "gateway"} {
@@ -84,7 +85,7 @@ func TestAStartThatCannotWorkSaysWhyInOneLine(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		weir := testbed.PrepareWeir(t, testbed.WeirOptions{Config: listener + ": {listen: '" + taken.Addr().String() + "'}"})
+		weir := testbed.PrepareWeir(t, testbed.WeirOptions{Patient: true, Config: listener + ": {listen: '" + taken.Addr().String() + "'}"})
 		wantOneLine(t, weir.Run("serve"), listener+" cannot listen on "+taken.Addr().String()+": bind: address already in use")
 		taken.Close()
 	}
@@ -120,11 +121,23 @@ func TestCheckListsEveryErrorAndPassesWithWarnings(t *testing.T) {
 
 func TestACommandWithoutAServerSaysSo(t *testing.T) {
 	t.Parallel()
-	weir := testbed.PrepareWeir(t, testbed.WeirOptions{})
+	weir := testbed.PrepareWeir(t, testbed.WeirOptions{Patient: true})
 	wantOneLine(t, weir.Run("keys", "list"), "no server has run on the data folder")
 	weir.Restart()
 	weir.Kill()
 	wantOneLine(t, weir.Run("keys", "list"), "no server answers at")
+	wantOneLine(t, weir.Run("keys", "list", "--server", weir.Admin), "--server takes a URL")
+}
+
+func TestACommandDoesNotCarryItsKeyThroughARedirect(t *testing.T) {
+	t.Parallel()
+	elsewhere := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the redirect was followed") }))
+	defer elsewhere.Close()
+	proxy := httptest.NewServer(http.RedirectHandler(elsewhere.URL, http.StatusFound))
+	defer proxy.Close()
+	cmd := testbed.Command(t, "keys", "list", "--server", proxy.URL)
+	cmd.Env = append(cmd.Env, "WEIR_ADMIN_KEY=secret")
+	wantOneLine(t, testbed.Run(t, cmd), "answered 302")
 }
 
 func TestDiagnosticsAnswerWhileClientsHoldEveryOtherListener(t *testing.T) {
@@ -132,7 +145,7 @@ func TestDiagnosticsAnswerWhileClientsHoldEveryOtherListener(t *testing.T) {
 	const descriptors = 400
 	weir := testbed.StartWeir(t, testbed.WeirOptions{
 		Launcher: []string{"sh", "-c", fmt.Sprintf(`ulimit -n %d && exec "$@"`, descriptors), "sh"},
-		Config:   "links: &patient {timeouts: {header: 5m, read: 5m, idle: 5m}}\ngateway: {<<: *patient}\npush: {<<: *patient}\nadmin: {<<: *patient}",
+		Config:   "links: &patient {timeouts: {header: 5m, read: 5m, idle: 5m}}\ngateway: {<<: *patient}\npush: {<<: *patient}\nadmin: {<<: *patient}\ndiagnostics: {<<: *patient}\nstore: {timeout: 1m}",
 	})
 	for name, address := range map[string]string{"links": weir.Links, "gateway": weir.Gateway, "push": weir.Push, "admin": weir.Admin} {
 		for range descriptors {

@@ -24,7 +24,9 @@ func sampleConfig(t *testing.T) string {
 
 func fillSample(t *testing.T, weir *testbed.Weir) {
 	weir.JSON("POST", "/api/links", `{"url":"https://example.com/a%2Fb","code":"café","title":"Spring","tags":["email"]}`, nil)
-	get("http://"+weir.Links+"/café", "Referer", "https://news.example/")
+	testbed.Eventually(t, "a click", func() bool {
+		return get("http://"+weir.Links+"/café", "Referer", "https://news.example/").Status == http.StatusFound
+	})
 	weir.JSON("POST", "/api/publish", `{"channel":"room:1","data":{"id":9007199254740993}}`, nil)
 	weir.JSON("POST", "/api/deliveries", `{"source":"billing","path":"/paid","body":{"order":7}}`, nil)
 	weir.CLI("keys", "add", "marketing", "--scope", "links")
@@ -55,7 +57,7 @@ func describeStore(t *testing.T, path string) (tables string, format int) {
 // After adding a migration, run this once with WEIR_KEEP_STORE=1 and commit the new sample.
 func TestAStoreOfEveryFormatOpensWhole(t *testing.T) {
 	t.Parallel()
-	fresh := testbed.StartWeir(t, testbed.WeirOptions{Config: sampleConfig(t)})
+	fresh := testbed.StartWeir(t, testbed.WeirOptions{Patient: true, Config: sampleConfig(t)})
 	fillSample(t, fresh)
 	tables, format := describeStore(t, filepath.Join(fresh.DataDir, "weir.db"))
 	newest := filepath.Join(testbed.Root(), "test", "serve", "testdata", fmt.Sprintf("store-%d.db", format))
@@ -74,7 +76,7 @@ func TestAStoreOfEveryFormatOpensWhole(t *testing.T) {
 		}
 		data := t.TempDir()
 		path := writeFile(t, filepath.Join(data, "weir.db"), string(content))
-		weir := testbed.StartWeir(t, testbed.WeirOptions{Config: sampleConfig(t), DataDir: data})
+		weir := testbed.StartWeir(t, testbed.WeirOptions{Patient: true, Config: sampleConfig(t), DataDir: data})
 		for _, c := range []struct{ method, path, body, want string }{
 			{"GET", "/api/links?search=spring", "", `"url":"https://example.com/a%2Fb","title":"Spring","tags":["email"]`},
 			{"GET", "/api/links/café", "", `"clicks":1,`},
