@@ -49,6 +49,10 @@ var buildWeir = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	defer lock.Close()
+	// go build judges a binary by its first bytes, so it would keep one whose build was killed.
+	if exec.Command(path, "version").Run() != nil {
+		os.Remove(path)
+	}
 	build := exec.Command("go", "build", "-buildvcs=false", fmt.Sprintf("-race=%t", Race), "-o", path, "./cmd/weir")
 	build.Dir = Root()
 	if output, err := build.CombinedOutput(); err != nil {
