@@ -10,7 +10,11 @@ import { ask, button, card, checkbox, dialog, field, form, notice, row, select, 
 export function linksPage(signal, query) {
   const filter = { search: '', tag: query.get('tag') };
   const list = paged(signal, 0, async (cursor) => {
-    const page = await get('links', { ...filter, cursor }, signal);
+    const { search } = filter;
+    let page = { links: [], next: cursor };
+    // A search that runs out of time gives what it has, which may be nothing yet.
+    do page = await get('links', { ...filter, cursor: page.next }, signal);
+    while (page.links.length === 0 && page.next && search === filter.search);
     return [table(page.links, (l) => l.short_url, {
       'Link': (l) => [h('a', { href: addressOf(l) }, h('strong', null, decodeURI(l.short_url).replace(/^https?:\/\//, ''))), h('small', { class: 'clip' }, l.url)],
       'Title and tags': (l) => [h('span', { class: 'clip' }, l.title), tags(l)],
@@ -76,5 +80,6 @@ function importFile(imported) {
 const report = (r) => [
   notice(r.failed ? 'warn' : 'good', `${r.dry_run ? 'Would import' : 'Imported'} ${count(r.imported)}; ${count(r.skipped)} skipped, ${count(r.failed)} failed.`),
   r.unknown_hosts?.length > 0 && small(`These hosts are not configured, so their links go to the default domain: ${r.unknown_hosts.join(', ')}`),
+  r.ignored_columns?.length > 0 && small(`These columns were not read: ${r.ignored_columns.join(', ')}`),
   r.failed > 0 && table(r.errors, (e) => e.line, { Line: (e) => e.line, Reason: (e) => h('span', { class: 'wrap' }, e.reason) }),
 ];
