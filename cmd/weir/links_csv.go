@@ -86,6 +86,9 @@ func printImportReport(out io.Writer, report *importer.Report) error {
 	for _, host := range report.UnknownHosts {
 		fmt.Fprintf(out, "%q is not a configured domain, so its links go to the default one\n", host)
 	}
+	if len(report.IgnoredColumns) > 0 {
+		fmt.Fprintf(out, "These columns are not read: %q\n", report.IgnoredColumns)
+	}
 	if report.DryRun {
 		fmt.Fprint(out, "Dry run, nothing was stored: ")
 	}

@@ -35,7 +35,7 @@ func describeImport(op huma.Operation) huma.Operation {
 	op.Parameters = importParameters
 	op.RequestBody = &huma.RequestBody{Required: true, Content: map[string]*huma.MediaType{csvType: {}}}
 	op.Responses = map[string]*huma.Response{"200": {
-		Description: "{imported, skipped, failed, errors: [{line, reason}], unknown_hosts}", Content: map[string]*huma.MediaType{"application/json": {}},
+		Description: "{imported, skipped, failed, errors: [{line, reason}], unknown_hosts, ignored_columns}", Content: map[string]*huma.MediaType{"application/json": {}},
 	}}
 	return op
 }

@@ -28,7 +28,7 @@ func TestABitlyExportIsImportedOnce(t *testing.T) {
 	testbed.EachStore(t, func(t *testing.T, database string) {
 		n := start(t, database, twoDomains)
 		n.add("taken", site+"/mine", "")
-		file := writeFile(t, `Link,Custom Link,Date created,Title,Destination URL,Engagements,Status
+		file := writeFile(t, `Link,Custom Link,Date created,Title,Destination URL,Engagements,Status,Owner
 bit.ly/3xAb,go.example.tv/spring,2024-03-25 10:00:00,Spring,https://example.com/spring,120,Active
 bit.ly/taken,,2024-03-25 10:00:00,,https://example.com/theirs,1,Active
 bit.ly/bad,,2024-03-25 10:00:00,,javascript:alert(1),1,Active
@@ -42,7 +42,7 @@ bit.ly/removed,,2024-03-25 10:00:00,,https://example.com/removed,5,Deleted
 		first := n.Run("links", "import", file)
 		for _, want := range []string{
 			`line 3: the code "taken" is taken`, "line 4: the URL's scheme", `line 5: the date "01/02/2024" is ambiguous`, "line 7: the code",
-			`"bit.ly" is not a configured domain`, "2 imported, 2 skipped, 4 failed",
+			`"bit.ly" is not a configured domain`, `not read: ["Owner"]`, "2 imported, 2 skipped, 4 failed",
 		} {
 			if first.Code != 1 || !strings.Contains(first.Stdout, want) || !strings.Contains(dry.Stdout, want) {
 				t.Errorf("want %q in %+v and in %+v", want, first, dry)
@@ -66,6 +66,9 @@ bit.ly/removed,,2024-03-25 10:00:00,,https://example.com/removed,5,Deleted
 		}
 		n.wantCall("POST", "/api/links:import?dryrun=true", "code,url\nx,"+site, 400, "dryrun")
 		n.wantCall("POST", "/api/links:import", "just,some,words\n", 400, "no header")
+		if result := n.Run("links", "import", writeFile(t, strings.Repeat("no,header\n", 500_000))); result.Code != 1 || !strings.Contains(result.Stderr, "no header in") {
+			t.Errorf("a large file without a header: %+v", result)
+		}
 	})
 }
 

@@ -92,7 +92,7 @@ func TestSearchFindsWhatAScanFinds(t *testing.T) {
 		word := func(length int) string {
 			letters := make([]rune, length)
 			for i := range letters {
-				letters[i] = []rune("abcdefghijklmnoÉ春0123456789")[random.IntN(27)]
+				letters[i] = []rune("abcdEFghiİk\u212a—😀oÉ春0123456789")[random.IntN(27)]
 			}
 			return string(letters)
 		}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/weirproject/weir/internal/links/link"
 )
@@ -49,6 +50,28 @@ func newMatcher(f Filter) *matcher {
 		m.grams = append(m.grams, grams[:]...)
 	}
 	return m
+}
+
+// likePatterns let the database drop most of the links that do not match, and
+// none that does. LIKE knows the case of ASCII letters only, so any other
+// character stands as a wildcard. So do i and k, whose capitals include İ and
+// the Kelvin sign.
+func (m *matcher) likePatterns() (patterns []any) {
+	const most = 3
+	texts := slices.Clone(m.terms)
+	for _, tag := range m.Tags {
+		texts = append(texts, appendFolded(nil, tag))
+	}
+	slices.SortStableFunc(texts, func(a, b []byte) int { return len(b) - len(a) })
+	for _, text := range texts[:min(len(texts), most)] {
+		patterns = append(patterns, "%"+string(bytes.Map(func(r rune) rune {
+			if r == ' ' || r == 'i' || r == 'k' || r >= utf8.RuneSelf {
+				return '_'
+			}
+			return r
+		}, bytes.TrimSpace(text)))+"%")
+	}
+	return patterns
 }
 
 func (m *matcher) matches(l *link.Link) bool {

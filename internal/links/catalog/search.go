@@ -31,6 +31,10 @@ func (c *Catalog) search(ctx context.Context, m *matcher, before int64, enough i
 		}
 	}
 	before = min(before, lastID+1)
+	const text = `CONCAT_WS(' ', code, url, title, tags)`
+	patterns := m.likePatterns()
+	like := ` AND ` + c.db.Dialect.Pick(text, `CONVERT(`+text+` USING utf8mb4)`) + ` LIKE ?`
+	inBlock := `WHERE id >= ? AND id < ?` + strings.Repeat(like, len(patterns)) + ` ORDER BY id DESC`
 	for start := time.Now(); before > 0; {
 		if time.Since(start) > searchTime {
 			return links, uint64(before), nil
@@ -42,8 +46,8 @@ func (c *Catalog) search(ctx context.Context, m *matcher, before int64, enough i
 			return nil, 0, err
 		}
 		for _, block := range blocks {
-			ids := []any{block * blockLinks, min((block+1)*blockLinks, before)}
-			if err := each(ctx, c.db, `WHERE id >= ? AND id < ? ORDER BY id DESC`, ids, keep); err != nil || len(links) >= enough {
+			args := append([]any{block * blockLinks, min((block+1)*blockLinks, before)}, patterns...)
+			if err := each(ctx, c.db, inBlock, args, keep); err != nil || len(links) >= enough {
 				return links, 0, err
 			}
 		}

@@ -41,6 +41,8 @@ type Report struct {
 	Errors []linkcsv.RowError `json:"errors"`
 	// UnknownHosts are no configured domains, so their links went to the default one.
 	UnknownHosts []string `json:"unknown_hosts"`
+	// IgnoredColumns may hold what the file calls its clicks or dates.
+	IgnoredColumns []string `json:"ignored_columns"`
 }
 
 // Importer imports one file. It never changes a link that exists.
@@ -67,7 +69,7 @@ type numbered struct {
 
 // Run reads file to its end. After an error the report covers what was stored.
 func (im *Importer) Run(ctx context.Context, file *linkcsv.Reader) (*Report, error) {
-	im.report = Report{DryRun: im.DryRun, Errors: []linkcsv.RowError{}, UnknownHosts: []string{}}
+	im.report = Report{DryRun: im.DryRun, Errors: []linkcsv.RowError{}, UnknownHosts: []string{}, IgnoredColumns: file.IgnoredColumns()}
 	im.domains, im.pretended, im.seed = map[string]*link.Domain{}, map[uint64]uint64{}, maphash.MakeSeed()
 	for {
 		row, err := file.Read()

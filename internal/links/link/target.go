@@ -67,15 +67,33 @@ func isPlainTarget(raw string) bool {
 	}
 	var lastLabel string
 	for lastLabel = range strings.SplitSeq(host, ".") {
-		if lastLabel == "" || strings.HasPrefix(lastLabel, "xn--") || strings.TrimLeft(lastLabel, plainHostBytes) != "" {
+		if lastLabel == "" || strings.HasPrefix(lastLabel, "xn--") || !plainHostBytes.holdsAll(lastLabel) {
 			return false
 		}
 	}
 	mayBeAddress := lastLabel[0] <= '9'
-	return !mayBeAddress && strings.TrimLeft(path, plainPathBytes) == ""
+	return !mayBeAddress && plainPathBytes.holdsAll(path)
 }
 
-const (
-	plainHostBytes = "abcdefghijklmnopqrstuvwxyz0123456789-"
-	plainPathBytes = base62 + "-._~!$&()*+,;=:@/?#%"
+var (
+	plainHostBytes = newByteSet("abcdefghijklmnopqrstuvwxyz0123456789-")
+	plainPathBytes = newByteSet(base62 + "-._~!$&()*+,;=:@/?#%")
 )
+
+type byteSet [256]bool
+
+func newByteSet(members string) (set byteSet) {
+	for _, b := range []byte(members) {
+		set[b] = true
+	}
+	return set
+}
+
+func (s *byteSet) holdsAll(text string) bool {
+	for _, b := range []byte(text) {
+		if !s[b] {
+			return false
+		}
+	}
+	return true
+}

@@ -38,11 +38,11 @@ var columnNames = [numColumns][]string{
 	columnURL:          {"longurl", "destinationurl", "originalurl", "targeturl", "url", "target", "destination"},
 	columnTitle:        {"title"},
 	columnTags:         {"tags"},
-	columnCreatedAt:    {"createdat", "datecreated", "created", "timestamp"},
+	columnCreatedAt:    {"createdat", "datecreated", "createddate", "creationdate", "created", "timestamp"},
 	columnExpiresAt:    {"expiresat", "validuntil"},
 	columnMaxClicks:    {"maxclicks", "maxvisits"},
 	columnForwardQuery: {"forwardquery"},
-	columnClicks:       {"clicks", "visits", "hits", "engagements"},
+	columnClicks:       {"clicks", "visits", "hits", "engagements", "totalclicks", "totalengagements"},
 	columnBotClicks:    {"botclicks"},
 	columnStatus:       {"status"},
 }
@@ -67,6 +67,17 @@ func parseHeader(cells []string) (header, bool) {
 		}
 	}
 	return h, h[columnURL] >= 0 && max(h[columnCode], h[columnShortURL], h[columnCustomURL]) >= 0
+}
+
+// ignored returns the cells of the header's row that name no column.
+func (h header) ignored(cells []string) []string {
+	names := []string{}
+	for i, cell := range cells {
+		if cell != "" && !slices.Contains(h[:], i) {
+			names = append(names, cell)
+		}
+	}
+	return names
 }
 
 // foldName makes "Long URL", "long_url" and "longUrl" the same.

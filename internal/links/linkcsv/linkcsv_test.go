@@ -184,6 +184,9 @@ func TestOddCellsAreReadOrNamed(t *testing.T) {
 	}
 	for cells, want := range map[string]string{
 		"a,,,n/a,":                       `clicks must be a whole number, not "n/a"`,
+		"a,,,1.2040E+03":                 "00:00:00 1204",
+		"a,,,1.23E+06":                   "has rounded clicks",
+		"a,,,1.25E+01":                   "whole number",
 		"a,,,-,n/a":                      "[{ a}]",
 		"1.2E+07,https://s.test/1.2E+07": "[{s.test 1.2E+07}]",
 		",1.2E+07":                       "a spreadsheet",

@@ -53,6 +53,7 @@ type Reader struct {
 	width     int
 	dates     dates
 	schemes   []string
+	ignored   []string
 }
 
 // NewReader reads up to the header, which also tells the separator.
@@ -73,6 +74,7 @@ func NewReader(file io.Reader, options Options) (*Reader, error) {
 			cells, _, err := splitRow(nil, text, separator, last)
 			if h, ok := parseHeader(cells); ok && err == nil {
 				r.separator, r.header, r.width = separator, h, len(cells)
+				r.ignored = h.ignored(cells)
 				_, err := r.records.next(separator)
 				return r, err
 			}
@@ -83,6 +85,9 @@ func NewReader(file io.Reader, options Options) (*Reader, error) {
 	}
 	return nil, ErrNoHeader
 }
+
+// IgnoredColumns returns the header's names that mean nothing to Weir.
+func (r *Reader) IgnoredColumns() []string { return r.ignored }
 
 // Read returns the next row, a [*RowError] for a bad one, or io.EOF.
 func (r *Reader) Read() (Row, error) {

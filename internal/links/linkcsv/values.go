@@ -11,6 +11,8 @@ import (
 // decimals that are zero. A count has no fraction, so 1.234 is not ambiguous.
 var countPattern = regexp.MustCompile(`^(\d{1,3}(?:[,. '’\x{a0}\x{202f}]\d{3})+|\d{1,2}(?:,\d\d)+,\d{3}|\d+)(?:[.,]00?)?$`)
 
+var exponentPattern = regexp.MustCompile(`^(\d)[.,](\d{1,20})[Ee]\+(\d\d?)$`)
+
 // maxCount keeps sums of counts within what JSON numbers hold exactly.
 const maxCount = 1 << 50
 
@@ -22,6 +24,15 @@ func parseCount(what, cell string) (int64, error) {
 	if err != nil {
 		if m := countPattern.FindStringSubmatch(cell); m != nil {
 			n, err = strconv.ParseInt(strings.Map(keepDigit, m[1]), 10, 64)
+		} else if m := exponentPattern.FindStringSubmatch(cell); m != nil {
+			whole := 1 + atoi(m[3]) // digits before the point
+			digits := m[1] + m[2]
+			if len(digits) < whole {
+				return 0, fmt.Errorf("a spreadsheet has rounded %s to %s: show that column as whole numbers and save again", what, cell)
+			}
+			if strings.Trim(digits[whole:], "0") == "" {
+				n, err = strconv.ParseInt(digits[:whole], 10, 64)
+			}
 		}
 	}
 	if err != nil || n < 0 || n > maxCount {
