@@ -62,6 +62,7 @@ type breaker struct {
 	streak                   int // failures since the last success
 	streakSince, lastFailure time.Duration
 	lastSuccess              time.Duration
+	jammedSince              time.Duration // the first call turned away since then
 
 	probing    bool
 	slowProbes int // probes in a row that timed out
@@ -86,6 +87,23 @@ func (b *breaker) noticeSilence(now time.Duration) {
 	if b.dead(now) && now-b.lastFailure < b.config.DeadAfter {
 		b.moveTo(Open, now)
 	}
+}
+
+// jammed is for when the gate has turned a call away. It reports whether a
+// dependency that was busy has answered nothing for DeadAfter. One refusal is not
+// enough: it may be our own process that stood still.
+func (b *breaker) jammed(t ticket, now time.Duration) bool {
+	if !b.judging(t) || b.state != Closed {
+		return false
+	}
+	if b.jammedSince <= b.lastSuccess {
+		b.jammedSince = now
+	}
+	if now-b.lastSuccess < b.config.DeadAfter || now-b.jammedSince < b.config.DeadAfter/4 {
+		return false
+	}
+	b.bucket(now)
+	return b.total().calls >= b.config.MinCalls
 }
 
 // allow returns a ticket, or how long it will be until the next probe.
@@ -185,12 +203,16 @@ func (b *breaker) dead(now time.Duration) bool {
 	return b.streak >= b.config.DeadCalls && now-b.streakSince >= b.config.DeadAfter
 }
 
-func (b *breaker) failing(minCalls int) bool {
-	var sum tally
+func (b *breaker) total() (sum tally) {
 	for _, bucket := range b.window {
 		sum.calls += bucket.calls
 		sum.failures += bucket.failures
 	}
+	return sum
+}
+
+func (b *breaker) failing(minCalls int) bool {
+	sum := b.total()
 	return sum.calls >= minCalls && float64(sum.failures)/float64(sum.calls) >= b.config.FailureRatio
 }
 

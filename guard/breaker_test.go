@@ -84,6 +84,41 @@ func TestABusyDependencyThatDiesOpensItWithinTwoSeconds(t *testing.T) {
 	}
 }
 
+func TestUnderALongTimeoutSilenceOpensItOnceTheGateIsFull(t *testing.T) {
+	slowReader := func(ctx context.Context, g *guard.Guard) {
+		if p, err := g.Acquire(ctx); err == nil {
+			_ = p.Release(pausedFor(p, 10*time.Second))
+		}
+	}
+	silence := func(ctx context.Context, g *guard.Guard) { _ = g.Do(ctx, takes(time.Hour)) }
+	for name, c := range map[string]struct {
+		call  func(context.Context, *guard.Guard)
+		every time.Duration
+		want  guard.BreakerState
+	}{
+		"silence":             {silence, 10 * ms, guard.Open},
+		"with slots to spare": {silence, 100 * ms, guard.Closed},
+		"slow readers":        {slowReader, 10 * ms, guard.Closed},
+	} {
+		virtual(t, name, func(t *testing.T) {
+			g := newGuard(t, guard.Config{Timeout: 30 * time.Second})
+			repeat(t.Context(), 100, g, takes(10*ms))
+			var state guard.BreakerState
+			together(2, func(i int) {
+				if i == 0 {
+					offer(c.every, 2*time.Second, func() { c.call(t.Context(), g) })
+				} else {
+					time.Sleep(1900 * ms)
+					state = g.Stats().Breaker
+				}
+			})
+			if state != c.want {
+				t.Errorf("after 1.9 s the breaker is %v", state)
+			}
+		})
+	}
+}
+
 func TestOnlyTheDependencysOwnFailuresCount(t *testing.T) {
 	for name, c := range map[string]struct {
 		call func(context.Context, *guard.Guard) error

@@ -195,6 +195,9 @@ func (g *Guard) admitLocked(p *Permit, left time.Duration) *Error {
 	}
 	if refusal != nil {
 		g.breaker.giveBack(p.ticket)
+		if refusal.Outcome == DependencyBusy && g.breaker.jammed(p.ticket, p.start) && g.overdueLocked(p.start) {
+			g.breaker.moveTo(Open, p.start)
+		}
 		return refusal
 	}
 
@@ -208,6 +211,18 @@ func (g *Guard) admitLocked(p *Permit, left time.Duration) *Error {
 	}
 	g.running.push(&p.link)
 	return nil
+}
+
+// overdueLocked reports whether DeadCalls running calls have waited for the
+// dependency past a fair chance. Under a long timeout they fail too late to tell.
+func (g *Guard) overdueLocked(now time.Duration) bool {
+	overdue := 0
+	for n := g.running.oldest; n != nil && overdue < g.config.Breaker.DeadCalls; n = n.next {
+		if chance := n.value.spent(now).chance; chance >= g.config.Breaker.DeadAfter/2 && n.value.fairChance(chance, g.usual.p99) {
+			overdue++
+		}
+	}
+	return overdue == g.config.Breaker.DeadCalls
 }
 
 // checkLocked asks the budget and the breaker, before a wait and again after it.

@@ -93,3 +93,16 @@ func TestAnObservingRateLimiterOnlyCounts(t *testing.T) {
 		}
 	})
 }
+
+func FuzzARateReadsBackAsItIsWritten(f *testing.F) {
+	for _, seed := range []string{"20/s", " 600 / MIN", "5/10s", "1/d", "0/s", "1/-1s", "9223372036854775807/1ns", "1/1.5µs"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		if rate, err := guard.ParseRate(text); err == nil {
+			if again, err := guard.ParseRate(rate.String()); again != rate || rate.Interval() < 0 {
+				t.Errorf("%v became %v, %v", rate, again, err)
+			}
+		}
+	})
+}
