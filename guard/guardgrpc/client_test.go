@@ -15,6 +15,7 @@ import (
 
 	"github.com/weirproject/weir/guard"
 	"github.com/weirproject/weir/guard/guardgrpc"
+	"github.com/weirproject/weir/internal/guardtest"
 	"github.com/weirproject/weir/internal/testbed"
 )
 
@@ -52,7 +53,7 @@ func TestUnreachableServerIsConnectFailed(t *testing.T) {
 	want(t, call(t.Context(), client), guard.ConnectFailed, codes.Unavailable)
 	_, err := client.FullDuplexCall(t.Context())
 	want(t, err, guard.ConnectFailed, codes.Unavailable)
-	wantSlotsBack(t, g)
+	guardtest.WantSlotsBack(t, g)
 }
 
 func TestOnlySafeCallsAreRetriedAndRetryInfoIsHonoured(t *testing.T) {
@@ -93,10 +94,10 @@ func TestWaitingForAStreamSpendsTheBudget(t *testing.T) {
 	}
 	leave()
 	want(t, <-held, guard.Canceled, codes.Canceled)
-	wantSlotsBack(t, g)
+	guardtest.WantSlotsBack(t, g)
 }
 
-func twoMessages(ctx context.Context, t *testing.T, client pb.TestServiceClient) pb.TestService_StreamingOutputCallClient {
+func twoMessages(ctx context.Context, t testing.TB, client pb.TestServiceClient) pb.TestService_StreamingOutputCallClient {
 	t.Helper()
 	stream, err := client.StreamingOutputCall(ctx, &pb.StreamingOutputCallRequest{ResponseParameters: []*pb.ResponseParameters{{}, {}}})
 	if err != nil {
@@ -132,46 +133,52 @@ func TestStreamHoldsItsSlotToItsEnd(t *testing.T) {
 	abandoned, leave := context.WithCancel(t.Context())
 	twoMessages(abandoned, t, client)
 	leave()
-	wantSlotsBack(t, g)
+	guardtest.WantSlotsBack(t, g)
 	if outcomes := g.Stats().Outcomes; outcomes[guard.OK] != 2 || outcomes[guard.Canceled] != 1 {
 		t.Errorf("outcomes = %v", outcomes)
 	}
 }
 
 func TestStalledStreamTimesOutButAnUnreadOneBlamesNobody(t *testing.T) {
-	client, g := guarded(t, serve(t, hang), guard.Config{Timeout: time.Second})
-	twoMessages(guard.WithTimeout(t.Context(), short), t, client)
-	wantSlotsBack(t, g)
-	if outcomes := g.Stats().Outcomes; outcomes[guard.BudgetExhausted] != 1 {
-		t.Errorf("outcomes = %v", outcomes)
-	}
-	_, err := readAll(twoMessages(t.Context(), t, client))
-	want(t, err, guard.Timeout, codes.DeadlineExceeded)
+	t.Parallel()
+	guardtest.Timed(t, func(t testing.TB, slow time.Duration) {
+		client, g := guarded(t, serve(t, hang), guard.Config{Timeout: slow * short})
+		twoMessages(t.Context(), t, client)
+		guardtest.WantSlotsBack(t, g)
+		if outcomes := g.Stats().Outcomes; outcomes[guard.BudgetExhausted] != 1 {
+			t.Errorf("outcomes = %v", outcomes)
+		}
+		_, err := readAll(twoMessages(t.Context(), t, client))
+		want(t, err, guard.Timeout, codes.DeadlineExceeded)
+	})
 }
 
 func TestStreamingOutlivesTheTimeoutUntilTheServerStalls(t *testing.T) {
-	var stall atomic.Bool
-	const timeout = 500 * time.Millisecond
-	client, g := guarded(t, serve(t, func(ctx context.Context) error {
-		if stall.Load() {
-			return hang(ctx)
+	t.Parallel()
+	guardtest.Timed(t, func(t testing.TB, slow time.Duration) {
+		var stall atomic.Bool
+		timeout := slow * short
+		client, g := guarded(t, serve(t, func(ctx context.Context) error {
+			if stall.Load() {
+				return hang(ctx)
+			}
+			return nil
+		}), guard.Config{Timeout: timeout})
+		stream, err := client.FullDuplexCall(guard.Streaming(t.Context()))
+		if err != nil {
+			t.Fatal(err)
 		}
-		return nil
-	}), guard.Config{Timeout: timeout})
-	stream, err := client.FullDuplexCall(guard.Streaming(t.Context()))
-	if err != nil {
-		t.Fatal(err)
-	}
-	// The server is asked nothing for longer than the timeout, while Recv waits.
-	time.AfterFunc(timeout+short, func() { _ = stream.Send(new(pb.StreamingOutputCallRequest)) })
-	if _, err := stream.Recv(); err != nil {
-		t.Fatal(err)
-	}
-	stall.Store(true)
-	_ = stream.Send(new(pb.StreamingOutputCallRequest))
-	_, err = stream.Recv()
-	want(t, err, guard.Timeout, codes.DeadlineExceeded)
-	wantSlotsBack(t, g)
+		// The server is asked nothing for longer than the timeout, while Recv waits.
+		time.AfterFunc(timeout*3/2, func() { _ = stream.Send(new(pb.StreamingOutputCallRequest)) })
+		if _, err := stream.Recv(); err != nil {
+			t.Fatal(err)
+		}
+		stall.Store(true)
+		_ = stream.Send(new(pb.StreamingOutputCallRequest))
+		_, err = stream.Recv()
+		want(t, err, guard.Timeout, codes.DeadlineExceeded)
+		guardtest.WantSlotsBack(t, g)
+	})
 }
 
 func BenchmarkUnary(b *testing.B) {

@@ -13,20 +13,12 @@ import (
 
 	"github.com/weirproject/weir/guard"
 	"github.com/weirproject/weir/guard/guardgrpc"
+	"github.com/weirproject/weir/internal/guardtest"
 	"github.com/weirproject/weir/internal/testbed"
 )
 
-func newGate(t *testing.T, slots int) *guard.Gate {
-	t.Helper()
-	gate, err := guard.NewGate(guard.GateConfig{MaxInFlight: slots})
-	if err != nil {
-		t.Fatal(err)
-	}
-	return gate
-}
-
 func TestFullServerRefusesWithRetryInfoButStaysHealthy(t *testing.T) {
-	door := guardgrpc.Admission{Gate: newGate(t, 1)}
+	door := guardgrpc.Admission{Gate: guardtest.NewGate(t, 1)}
 	addr := serve(t, hang, door.ServerOptions()...)
 	client, _ := guarded(t, addr, guard.Config{})
 	holder, leave := context.WithCancel(t.Context())
@@ -54,7 +46,7 @@ func TestOnlyTrustedCallersShortenTheBudget(t *testing.T) {
 		asked, want time.Duration
 	}{{true, time.Minute, time.Minute}, {true, 9 * time.Hour, budget}, {false, time.Minute, budget}} {
 		door := guardgrpc.Admission{
-			Gate: newGate(t, 8), Budget: budget,
+			Gate: guardtest.NewGate(t, 8), Budget: budget,
 			Trusted: func(context.Context) bool { return c.trusted },
 			Class:   func(context.Context, string) string { return guard.Batch },
 		}
@@ -75,22 +67,26 @@ func TestOnlyTrustedCallersShortenTheBudget(t *testing.T) {
 }
 
 func TestUntrustedCallerThatGivesUpStillEndsTheWork(t *testing.T) {
-	door := guardgrpc.Admission{Gate: newGate(t, 8)}
-	ended := make(chan error, 1)
-	client, _ := guarded(t, serve(t, func(ctx context.Context) error {
-		ended <- hang(ctx)
-		return ctx.Err()
-	}, door.ServerOptions()...), guard.Config{Timeout: time.Second})
-	if err := call(t.Context(), client); guard.OutcomeOf(err) != guard.Timeout {
-		t.Errorf("the client got %v", err)
-	}
-	if err := <-ended; !errors.Is(err, context.Canceled) {
-		t.Errorf("the handler saw %v", err)
-	}
+	t.Parallel()
+	guardtest.Timed(t, func(t testing.TB, slow time.Duration) {
+		door := guardgrpc.Admission{Gate: guardtest.NewGate(t, 8)}
+		ended := make(chan error, 1)
+		client, _ := guarded(t, serve(t, func(ctx context.Context) error {
+			ended <- hang(ctx)
+			return ctx.Err()
+		}, door.ServerOptions()...), guard.Config{Timeout: slow * short})
+		if err := call(t.Context(), client); guard.OutcomeOf(err) != guard.Timeout {
+			t.Errorf("the client got %v", err)
+		}
+		testbed.Within(t, slow*5*time.Second, "the handler ends", func() bool { return len(ended) == 1 })
+		if err := <-ended; !errors.Is(err, context.Canceled) {
+			t.Errorf("the handler saw %v", err)
+		}
+	})
 }
 
 func TestHandlersOutcomeBecomesAStatusThatNamesNothingInternal(t *testing.T) {
-	door := guardgrpc.Admission{Gate: newGate(t, 8)}
+	door := guardgrpc.Admission{Gate: guardtest.NewGate(t, 8)}
 	addr := serve(t, func(context.Context) error {
 		return guard.Fail(guard.ConnectFailed, errors.New("dial tcp 10.0.0.7:3306"))
 	}, door.ServerOptions()...)

@@ -16,7 +16,7 @@ import (
 
 	"github.com/weirproject/weir/guard"
 	"github.com/weirproject/weir/guard/guardgrpc"
-	"github.com/weirproject/weir/internal/testbed"
+	"github.com/weirproject/weir/internal/guardtest"
 )
 
 const short = 200 * time.Millisecond
@@ -100,13 +100,7 @@ func dial(t testing.TB, addr string, options ...grpc.DialOption) *grpc.ClientCon
 // guarded returns a guarded client. Its timeout is generous unless config sets one.
 func guarded(t testing.TB, addr string, config guard.Config) (pb.TestServiceClient, *guard.Guard) {
 	t.Helper()
-	if config.Timeout == 0 {
-		config.Timeout = time.Minute
-	}
-	g, err := guard.New(config)
-	if err != nil {
-		t.Fatal(err)
-	}
+	g := guardtest.New(t, config)
 	return pb.NewTestServiceClient(dial(t, addr, guardgrpc.DialOptions(g)...)), g
 }
 
@@ -115,14 +109,9 @@ func call(ctx context.Context, client pb.TestServiceClient) error {
 	return err
 }
 
-func want(t *testing.T, err error, outcome guard.Outcome, code codes.Code) {
+func want(t testing.TB, err error, outcome guard.Outcome, code codes.Code) {
 	t.Helper()
 	if guard.OutcomeOf(err) != outcome || status.Code(err) != code {
 		t.Errorf("got %v and %v (%v), want %v and %v", guard.OutcomeOf(err), status.Code(err), err, outcome, code)
 	}
-}
-
-func wantSlotsBack(t *testing.T, g *guard.Guard) {
-	t.Helper()
-	testbed.Within(t, 10*time.Second, "slots come back", func() bool { return g.Stats().InFlight == 0 })
 }

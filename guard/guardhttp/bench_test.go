@@ -10,6 +10,7 @@ import (
 
 	"github.com/weirproject/weir/guard"
 	"github.com/weirproject/weir/guard/guardhttp"
+	"github.com/weirproject/weir/internal/guardtest"
 )
 
 // BenchmarkGet times client and server together, over loopback: with no deadline
@@ -46,7 +47,7 @@ func BenchmarkGet(b *testing.B) {
 func BenchmarkAdmission(b *testing.B) {
 	for name, budget := range map[string]time.Duration{"slot": 0, "slot and budget": time.Second} {
 		b.Run(name, func(b *testing.B) {
-			handler := guardhttp.Admission{Gate: newGate(b, 8), Budget: budget}.Wrap(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+			handler := guardhttp.Admission{Gate: guardtest.NewGate(b, 8), Budget: budget}.Wrap(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 			answer, req := httptest.NewRecorder(), httptest.NewRequest(http.MethodGet, "/", nil)
 			b.ReportAllocs()
 			for b.Loop() {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/weirproject/weir/guard"
 	"github.com/weirproject/weir/guard/guardhttp"
-	"github.com/weirproject/weir/internal/testbed"
+	"github.com/weirproject/weir/internal/guardtest"
 )
 
 const short = 200 * time.Millisecond
@@ -21,19 +21,6 @@ type dependency struct {
 	guard     *guard.Guard
 	transport *guardhttp.Transport
 	client    *http.Client
-}
-
-// newGuard gives a generous timeout unless config sets one.
-func newGuard(t testing.TB, config guard.Config) *guard.Guard {
-	t.Helper()
-	if config.Timeout == 0 {
-		config.Timeout = time.Minute
-	}
-	g, err := guard.New(config)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return g
 }
 
 func serve(t testing.TB, config guard.Config, handler http.HandlerFunc) *dependency {
@@ -50,7 +37,7 @@ func serveH2(t testing.TB, config guard.Config, streams int, handler http.Handle
 }
 
 func connect(t testing.TB, config guard.Config, server *httptest.Server) *dependency {
-	d := &dependency{Server: server, guard: newGuard(t, config)}
+	d := &dependency{Server: server, guard: guardtest.New(t, config)}
 	d.use(d.newPool())
 	t.Cleanup(func() {
 		d.transport.CloseIdleConnections()
@@ -83,6 +70,23 @@ func eachProtocol(t *testing.T, test func(*testing.T, func(guard.Config, http.Ha
 	})
 }
 
+// eachProtocolTimed is eachProtocol for a test that must outlast the guard's timeout.
+func eachProtocolTimed(t *testing.T, handler http.HandlerFunc, test func(t testing.TB, d *dependency, timeout time.Duration)) {
+	for name, http2 := range map[string]bool{"http1": false, "http2": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			guardtest.Timed(t, func(t testing.TB, slow time.Duration) {
+				config := guard.Config{Timeout: slow * short}
+				if http2 {
+					test(t, serveH2(t, config, 0, handler), config.Timeout)
+				} else {
+					test(t, serve(t, config, handler), config.Timeout)
+				}
+			})
+		})
+	}
+}
+
 func (d *dependency) send(ctx context.Context, method, path string, body io.Reader) (*http.Response, error) {
 	req, err := http.NewRequestWithContext(ctx, method, d.URL+path, body)
 	if err != nil {
@@ -105,23 +109,11 @@ func whole(resp *http.Response, err error) (int, string, error) {
 	return resp.StatusCode, string(body), err
 }
 
-func (d *dependency) wantSlotsBack(t *testing.T) {
-	t.Helper()
-	testbed.Within(t, 10*time.Second, "slots come back", func() bool { return d.guard.Stats().InFlight == 0 })
-}
-
-func (d *dependency) wantNoBlame(t *testing.T) {
+func (d *dependency) wantNoBlame(t testing.TB) {
 	t.Helper()
 	stats := d.guard.Stats()
 	if n := stats.Outcomes[guard.Timeout] + stats.Outcomes[guard.ConnectFailed] + stats.Outcomes[guard.DependencyFailed]; n+stats.BreakerChanges != 0 {
 		t.Errorf("%d failures and %d breaker changes, want none", n, stats.BreakerChanges)
-	}
-}
-
-func wantOutcome(t *testing.T, err error, want guard.Outcome) {
-	t.Helper()
-	if got := guard.OutcomeOf(err); got != want {
-		t.Errorf("outcome = %v (%v), want %v", got, err, want)
 	}
 }
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/weirproject/weir/guard"
 	"github.com/weirproject/weir/guard/guardhttp"
+	"github.com/weirproject/weir/internal/guardtest"
 	"github.com/weirproject/weir/internal/testbed"
 )
 
@@ -50,7 +51,7 @@ func TestFifty503sOpenTheBreakerAndFifty404sDoNot(t *testing.T) {
 			_, _, _ = d.get(t.Context(), path)
 		}
 		_, _, err := d.get(t.Context(), "/200")
-		wantOutcome(t, err, want)
+		guardtest.WantOutcome(t, err, want)
 	}
 }
 
@@ -70,25 +71,32 @@ func TestBodyKeepsSlotAndDeadlineUntilClose(t *testing.T) {
 			t.Fatal(err)
 		}
 		_, _, err = d.get(t.Context(), "/")
-		wantOutcome(t, err, guard.DependencyBusy)
+		guardtest.WantOutcome(t, err, guard.DependencyBusy)
 		proceed <- struct{}{}
 		if _, body, err := whole(resp, nil); body != "first second" || err != nil {
 			t.Errorf("body = %q, %v", body, err)
 		}
 
-		_, _, err = d.get(guard.WithTimeout(t.Context(), time.Second), "/")
-		wantOutcome(t, err, guard.Timeout)
-
 		if resp, err = d.send(t.Context(), http.MethodGet, "/", nil); err != nil {
 			t.Fatal(err)
 		}
 		_ = resp.Body.Close()
-		d.wantSlotsBack(t)
+		guardtest.WantSlotsBack(t, d.guard)
+	})
+}
 
-		if _, err = d.send(guard.WithTimeout(t.Context(), time.Second), http.MethodGet, "/", nil); err != nil {
+func TestTheDeadlineEndsABodyThatStallsOrIsNeverClosed(t *testing.T) {
+	begin := func(w http.ResponseWriter, r *http.Request) {
+		flush(w, "first")
+		hang(w, r)
+	}
+	eachProtocolTimed(t, begin, func(t testing.TB, d *dependency, _ time.Duration) {
+		_, _, err := d.get(t.Context(), "/")
+		guardtest.WantOutcome(t, err, guard.Timeout)
+		if _, err = d.send(t.Context(), http.MethodGet, "/", nil); err != nil {
 			t.Fatal(err)
 		}
-		d.wantSlotsBack(t) // although nobody closed that body
+		guardtest.WantSlotsBack(t, d.guard) // although nobody closed that body
 	})
 }
 
@@ -117,7 +125,7 @@ func TestBodyIsBoundedAfterDecompression(t *testing.T) {
 			}
 		}
 	}
-	d.wantSlotsBack(t)
+	guardtest.WantSlotsBack(t, d.guard)
 	d.wantNoBlame(t)
 }
 
@@ -128,7 +136,7 @@ func TestBodyCutShortIsAFailure(t *testing.T) {
 			panic(http.ErrAbortHandler)
 		})
 		_, _, err := d.get(t.Context(), "/")
-		wantOutcome(t, err, guard.DependencyFailed)
+		guardtest.WantOutcome(t, err, guard.DependencyFailed)
 		if n := d.guard.Stats().Outcomes[guard.DependencyFailed]; n != 1 {
 			t.Errorf("%d failures counted", n)
 		}
@@ -144,13 +152,13 @@ func TestFailuresBeforeAnyAnswerAreNamed(t *testing.T) {
 		"ftp://" + testbed.FreeAddr(t):  guard.Invalid,
 	} {
 		_, _, err := whole(d.client.Get(url))
-		wantOutcome(t, err, want)
+		guardtest.WantOutcome(t, err, want)
 	}
 	req, _ := http.NewRequest(http.MethodGet, "http://"+testbed.FreeAddr(t), nil)
 	req.Header.Set("X-User", "a\nb")
 	_, _, err := whole(d.client.Do(req))
-	wantOutcome(t, err, guard.Invalid)
-	d.wantSlotsBack(t)
+	guardtest.WantOutcome(t, err, guard.Invalid)
+	guardtest.WantSlotsBack(t, d.guard)
 }
 
 func TestOnlySafeRequestsAreRetriedWithTheirBody(t *testing.T) {
@@ -300,7 +308,7 @@ func TestUpgradedConnectionIsWritableAndFreesItsSlot(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	d.wantSlotsBack(t)
+	guardtest.WantSlotsBack(t, d.guard)
 	_, _ = io.WriteString(resp.Body.(io.Writer), "ping")
 	if _, body, err := whole(resp, nil); body != "ping" {
 		t.Errorf("echo = %q, %v", body, err)
@@ -318,7 +326,7 @@ func TestPanickingBaseLosesNoSlot(t *testing.T) {
 		if recover() == nil {
 			t.Error("the panic was swallowed")
 		}
-		d.wantSlotsBack(t)
+		guardtest.WantSlotsBack(t, d.guard)
 		d.wantNoBlame(t)
 	}()
 	_, _, _ = d.get(t.Context(), "/200")

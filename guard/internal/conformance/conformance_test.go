@@ -8,11 +8,9 @@ import (
 	"time"
 
 	"github.com/weirproject/weir/guard"
+	"github.com/weirproject/weir/internal/guardtest"
 	"github.com/weirproject/weir/internal/testbed"
 )
-
-// slack is what a busy machine may add to any one wait.
-const slack = time.Second
 
 type result struct {
 	outcome guard.Outcome
@@ -53,17 +51,22 @@ func (d *dependency) peakDuring(f func()) (peak int) {
 }
 
 // each runs test for every kind at once: the tests mostly wait.
-func each(t *testing.T, test func(*testing.T, kind)) {
+func each(t *testing.T, test func(t testing.TB, k kind, slow time.Duration)) {
 	var running sync.WaitGroup
 	for _, k := range kinds {
-		running.Go(func() { t.Run(k.name, func(t *testing.T) { test(t, k) }) })
+		running.Go(func() {
+			t.Run(k.name, func(t *testing.T) {
+				guardtest.Timed(t, func(t testing.TB, slow time.Duration) { test(t, k, slow) })
+			})
+		})
 	}
 	running.Wait()
 }
 
 func TestMoreCallersThanSlots(t *testing.T) {
-	const slots, callers, gateWait, budget = 4, 40, 100 * time.Millisecond, 2 * time.Second
-	each(t, func(t *testing.T, k kind) {
+	const slots, callers, gateWait = 4, 40, 100 * time.Millisecond
+	each(t, func(t testing.TB, k kind, slow time.Duration) {
+		budget, slack := slow*2*time.Second, slow*time.Second
 		for _, latency := range []time.Duration{50 * time.Millisecond, 500 * time.Millisecond, forever} {
 			d := k.open(t, guard.Config{MaxInFlight: slots, MaxWait: gateWait})
 			d.takes(latency)
@@ -93,29 +96,31 @@ func TestEverythingComesBackAfterTimeouts(t *testing.T) {
 	const calls = 12
 	for _, k := range kinds {
 		t.Run(k.name, func(t *testing.T) {
-			d := k.open(t, guard.Config{MaxInFlight: calls})
-			d.working()
-			goroutines := runtime.NumGoroutine()
-			d.takes(forever)
-			peak := d.peakDuring(func() {
-				for _, r := range d.burst(guard.WithTimeout(t.Context(), 400*time.Millisecond), calls, forever) {
-					if r.outcome != guard.Timeout {
-						t.Errorf("outcome = %v", r.outcome)
+			guardtest.Timed(t, func(t testing.TB, slow time.Duration) {
+				d := k.open(t, guard.Config{MaxInFlight: calls})
+				d.working()
+				goroutines := runtime.NumGoroutine()
+				d.takes(forever)
+				peak := d.peakDuring(func() {
+					for _, r := range d.burst(guard.WithTimeout(t.Context(), slow*400*time.Millisecond), calls, forever) {
+						if r.outcome != guard.Timeout {
+							t.Errorf("outcome = %v", r.outcome)
+						}
 					}
+				})
+				if peak == 0 {
+					t.Error("no call reached the server")
 				}
-			})
-			if peak == 0 {
-				t.Error("no call reached the server")
-			}
-			if inFlight := d.guard.Stats().InFlight; inFlight != 0 {
-				t.Errorf("%d slots are still held", inFlight)
-			}
-			if d.relay != nil {
-				d.relay.Heal() // it holds a connection open while it delays an answer
-			}
-			testbed.Within(t, 4*time.Second, "the server sees the cancellations", func() bool { return d.working() == 0 })
-			testbed.Within(t, 4*time.Second, "connections and goroutines come back", func() bool {
-				return (d.busy == nil || d.busy() == 0) && runtime.NumGoroutine() < goroutines+calls/2
+				if inFlight := d.guard.Stats().InFlight; inFlight != 0 {
+					t.Errorf("%d slots are still held", inFlight)
+				}
+				if d.relay != nil {
+					d.relay.Heal() // it holds a connection open while it delays an answer
+				}
+				testbed.Within(t, slow*4*time.Second, "the server sees the cancellations", func() bool { return d.working() == 0 })
+				testbed.Within(t, slow*4*time.Second, "connections and goroutines come back", func() bool {
+					return (d.busy == nil || d.busy() == 0) && runtime.NumGoroutine() < goroutines+calls/2
+				})
 			})
 		})
 	}
@@ -147,14 +152,14 @@ func TestSaturatedDependencyLeavesTheOthersUntouched(t *testing.T) {
 	}
 	leave()
 	start := time.Now()
-	if callers.Wait(); time.Since(start) > 5*slack {
+	if callers.Wait(); time.Since(start) > testbed.Patience/2 {
 		t.Errorf("callers that left returned after %v", time.Since(start))
 	}
 }
 
 func TestShortBudgetsOpenTheBreakerOnlyWhenTheDependencyTurnsSlow(t *testing.T) {
 	const slots, healthy = 12, 150 * time.Millisecond
-	each(t, func(t *testing.T, k kind) {
+	each(t, func(t testing.TB, k kind, _ time.Duration) {
 		d := k.open(t, guard.Config{MaxInFlight: slots, FixedLimit: true})
 		d.takes(healthy)
 		for range 3 {

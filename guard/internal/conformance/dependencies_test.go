@@ -24,6 +24,7 @@ import (
 	"github.com/weirproject/weir/guard/guardhttp"
 	"github.com/weirproject/weir/guard/guardredis"
 	"github.com/weirproject/weir/guard/guardsql"
+	"github.com/weirproject/weir/internal/guardtest"
 	"github.com/weirproject/weir/internal/testbed"
 )
 
@@ -62,33 +63,28 @@ func (d *dependency) work(ctx context.Context) {
 
 type kind struct {
 	name  string
-	start func(*testing.T, *dependency)
+	start func(testing.TB, *dependency)
 }
 
 var kinds = []kind{
-	{"http1", func(t *testing.T, d *dependency) { startHTTP(t, d, false) }},
-	{"http2", func(t *testing.T, d *dependency) { startHTTP(t, d, true) }},
+	{"http1", func(t testing.TB, d *dependency) { startHTTP(t, d, false) }},
+	{"http2", func(t testing.TB, d *dependency) { startHTTP(t, d, true) }},
 	{"grpc", startGRPC},
-	{"mysql", func(t *testing.T, d *dependency) {
+	{"mysql", func(t testing.TB, d *dependency) {
 		startSQL(t, d, "mysql", testbed.MySQLDatabase(t), "SELECT SLEEP(?)",
 			"SELECT COUNT(*) FROM information_schema.PROCESSLIST WHERE DB = DATABASE() AND STATE = 'User sleep'")
 	}},
-	{"postgres", func(t *testing.T, d *dependency) {
+	{"postgres", func(t testing.TB, d *dependency) {
 		startSQL(t, d, "pgx", testbed.PostgresDatabase(t), "SELECT pg_sleep($1)",
 			"SELECT COUNT(*) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'PgSleep'")
 	}},
 	{"redis", startRedis},
 }
 
-func (k kind) open(t *testing.T, config guard.Config) *dependency {
+func (k kind) open(t testing.TB, config guard.Config) *dependency {
 	t.Helper()
-	config.Timeout = time.Minute // so that the callers' budgets are always shorter
 	config.Breaker.ProbeInterval = time.Minute
-	g, err := guard.New(config)
-	if err != nil {
-		t.Fatal(err)
-	}
-	d := &dependency{guard: g}
+	d := &dependency{guard: guardtest.New(t, config)} // the callers' budgets are always shorter than its timeout
 	d.working = func() int { return int(d.handlers.Load()) }
 	k.start(t, d)
 	if err := d.call(t.Context()); err != nil {
@@ -97,7 +93,7 @@ func (k kind) open(t *testing.T, config guard.Config) *dependency {
 	return d
 }
 
-func startHTTP(t *testing.T, d *dependency, http2 bool) {
+func startHTTP(t testing.TB, d *dependency, http2 bool) {
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { d.work(r.Context()) }))
 	pool := guardhttp.NewPool(d.guard.Config().MaxInFlight)
 	if http2 {
@@ -134,7 +130,7 @@ func (s service) EmptyCall(ctx context.Context, empty *pb.Empty) (*pb.Empty, err
 	return empty, ctx.Err()
 }
 
-func startGRPC(t *testing.T, d *dependency) {
+func startGRPC(t testing.TB, d *dependency) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -155,7 +151,7 @@ func startGRPC(t *testing.T, d *dependency) {
 	}
 }
 
-func startSQL(t *testing.T, d *dependency, driver string, database testbed.Database, sleep, sleepers string) {
+func startSQL(t testing.TB, d *dependency, driver string, database testbed.Database, sleep, sleepers string) {
 	db, err := guardsql.Open(d.guard, driver, database.DSN)
 	if err != nil {
 		t.Fatal(err)
@@ -179,7 +175,7 @@ func inUse(stats guard.PoolStats) int { return stats.Open - stats.Idle }
 
 // Redis runs one command at a time and cancels none, so its latency comes from
 // the network, and the work that it can count is connections.
-func startRedis(t *testing.T, d *dependency) {
+func startRedis(t testing.TB, d *dependency) {
 	server := testbed.StartRedis(t)
 	d.relay = testbed.StartProxy(t, server.Addr)
 	client := guardredis.NewClient(d.guard, &redis.Options{Addr: d.relay.Addr, Protocol: 2, DisableIdentity: true})

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weirproject/weir/internal/guardtest"
 	"github.com/weirproject/weir/internal/testbed"
 )
 
@@ -24,7 +25,7 @@ type server struct {
 	opened, open atomic.Int64
 }
 
-func startServer(t *testing.T) *server {
+func startServer(t testing.TB) *server {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -110,18 +111,20 @@ func TestAConnectionIsReusedOnlyAfterAWholeAnswer(t *testing.T) {
 }
 
 func TestTheEndOfAContextClosesTheConnection(t *testing.T) {
-	for _, answer := range []string{"", "HTTP/1.1 200 OK|Content-Length: 9||ok"} {
-		s := startServer(t)
-		if _, err := s.ask(t.Context(), "GET", ok, ""); err != nil {
-			t.Fatal(err)
+	guardtest.Timed(t, func(t testing.TB, slow time.Duration) {
+		for _, answer := range []string{"", "HTTP/1.1 200 OK|Content-Length: 9||ok"} {
+			s := startServer(t)
+			if _, err := s.ask(t.Context(), "GET", ok, ""); err != nil {
+				t.Fatal(err)
+			}
+			ctx, cancel := context.WithTimeout(t.Context(), slow*100*time.Millisecond)
+			if _, err := s.ask(ctx, "GET", answer, ""); !errors.Is(err, context.DeadlineExceeded) {
+				t.Errorf("got %v", err)
+			}
+			cancel()
+			testbed.Within(t, slow*5*time.Second, "it is closed", func() bool { return s.open.Load() == 0 })
 		}
-		ctx, cancel := context.WithTimeout(t.Context(), 300*time.Millisecond)
-		if _, err := s.ask(ctx, "GET", answer, ""); !errors.Is(err, context.DeadlineExceeded) {
-			t.Errorf("got %v", err)
-		}
-		cancel()
-		testbed.Eventually(t, "it is closed", func() bool { return s.open.Load() == 0 })
-	}
+	})
 }
 
 func TestIdleConnectionsExpire(t *testing.T) {
@@ -132,3 +135,36 @@ func TestIdleConnectionsExpire(t *testing.T) {
 	}
 	testbed.Eventually(t, "it is closed", func() bool { return s.open.Load() == 0 })
 }
+
+// Whatever a server sends, the connection is kept only if nothing of it is left
+// for the next caller to read.
+func FuzzNoAnswerReachesTheNextCaller(f *testing.F) {
+	for _, seed := range []string{ok, ok + ok, "HTTP/1.1 200 OK|Transfer-Encoding: chunked||2|ok|0|A: b||x", "HTTP/1.1 100 Go||HTTP/1.1 204 No|Content-Length: 1||x", "HTTP/1.1 200 OK|Content-Length: -1||"} {
+		f.Add(strings.ReplaceAll(seed, "|", "\r\n"))
+	}
+	f.Fuzz(func(t *testing.T, answer string) {
+		if len(answer) > readBufferSize {
+			return // what is still in the socket is for the quiet check to find
+		}
+		wire := &scripted{answer: strings.NewReader(answer)}
+		c := &conn{Conn: wire, out: bufio.NewWriter(wire), abort: func() {}, quiet: func() bool { return true }}
+		c.in = bufio.NewReaderSize(c, readBufferSize)
+		s := &server{Transport: New("", &http.Transport{MaxConnsPerHost: 1, IdleConnTimeout: time.Hour})}
+		defer s.Close()
+		s.pool.keep(c)
+		_, err := s.ask(t.Context(), "GET", "", "")
+		if kept := len(s.pool.idle) == 1; kept == wire.closed || kept && (err != nil || c.in.Buffered() > 0 || wire.answer.Len() > 0) {
+			t.Errorf("kept %v and closed %v, after %v", kept, wire.closed, err)
+		}
+	})
+}
+
+type scripted struct {
+	net.Conn
+	answer *strings.Reader
+	closed bool
+}
+
+func (s *scripted) Read(p []byte) (int, error)  { return s.answer.Read(p) }
+func (s *scripted) Write(p []byte) (int, error) { return len(p), nil }
+func (s *scripted) Close() error                { s.closed = true; return nil }
