@@ -1,6 +1,7 @@
 package guardredis
 
 import (
+	"crypto/tls"
 	"errors"
 	"net"
 	"strings"
@@ -39,6 +40,9 @@ func verdictOf(err error) error {
 		return guard.Fail(outcomeOfReply(reply.Error()), err)
 	}
 	if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
+		return guard.Fail(guard.ConnectFailed, err)
+	}
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 		return guard.Fail(guard.ConnectFailed, err)
 	}
 	if strings.HasPrefix(err.Error(), "redis: can't marshal") {

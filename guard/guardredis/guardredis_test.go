@@ -17,28 +17,9 @@ import (
 
 	"github.com/weirproject/weir/guard"
 	"github.com/weirproject/weir/guard/guardredis"
+	"github.com/weirproject/weir/internal/guardtest"
 	"github.com/weirproject/weir/internal/testbed"
 )
-
-// newGuard gives a generous timeout unless config sets one.
-func newGuard(t testing.TB, config guard.Config) *guard.Guard {
-	t.Helper()
-	if config.Timeout == 0 {
-		config.Timeout = time.Minute
-	}
-	g, err := guard.New(config)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return g
-}
-
-func wantOutcome(t *testing.T, err error, want guard.Outcome) {
-	t.Helper()
-	if got := guard.OutcomeOf(err); got != want {
-		t.Errorf("outcome = %v (%v), want %v", got, err, want)
-	}
-}
 
 // deployment is one server, or a cluster of two.
 type deployment struct {
@@ -57,7 +38,7 @@ func (d *deployment) options() *redis.UniversalOptions {
 }
 
 func (d *deployment) open(t testing.TB, config guard.Config) (redis.UniversalClient, *guard.Guard) {
-	g, options := newGuard(t, config), d.options()
+	g, options := guardtest.New(t, config), d.options()
 	options.ClientName = "test"
 	options.OnConnect = func(ctx context.Context, conn *redis.Conn) error { return conn.Echo(ctx, "hello").Err() }
 	options.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
@@ -145,6 +126,7 @@ func TestClients(t *testing.T) {
 			{"watch is guarded", testWatch},
 			{"waiting is left unguarded", testWaiting},
 			{"only the guard retries", testRetries},
+			{"a streamed reply is not written twice", testStreamedReply},
 			{"a refused command does not repeat its pipeline", testPipelineRunsOnce},
 			{"redirections are followed", testRedirection},
 			{"the deadline holds", testDeadline},
@@ -160,16 +142,16 @@ func testAnswers(t *testing.T, d *deployment) {
 	// With one slot, set-up commands that asked for another would be refused.
 	client, g := d.open(t, guard.Config{MaxInFlight: 1, MaxWait: -1})
 	ctx := t.Context()
-	wantOutcome(t, client.Set(ctx, "text", "x", 0).Err(), guard.OK)
+	guardtest.WantOutcome(t, client.Set(ctx, "text", "x", 0).Err(), guard.OK)
 	for i := range 60 {
 		err := client.Get(ctx, "missing"+strconv.Itoa(i)).Err()
 		if err != redis.Nil { //nolint:errorlint // programs compare it
 			t.Fatalf("a miss = %v", err)
 		}
-		wantOutcome(t, guardredis.Classify(err), guard.Declined)
+		guardtest.WantOutcome(t, guardredis.Classify(err), guard.Declined)
 
 		err = client.LPush(ctx, "text", 1).Err()
-		wantOutcome(t, err, guard.Declined)
+		guardtest.WantOutcome(t, err, guard.Declined)
 		if _, ok := err.(redis.Error); !ok || !strings.HasPrefix(err.Error(), "WRONGTYPE") { //nolint:errorlint // as programs do
 			t.Fatalf("the server's error became %T %v", err, err)
 		}
@@ -177,7 +159,7 @@ func testAnswers(t *testing.T, d *deployment) {
 	if n, err := redis.NewScript("return 7").Run(ctx, client, []string{"text"}).Int(); n != 7 {
 		t.Errorf("a script not yet loaded gave %d, %v", n, err)
 	}
-	wantOutcome(t, client.Set(ctx, "text", struct{}{}, 0).Err(), guard.Invalid)
+	guardtest.WantOutcome(t, client.Set(ctx, "text", struct{}{}, 0).Err(), guard.Invalid)
 	if stats := g.Stats(); stats.BreakerChanges != 0 || stats.Outcomes[guard.Declined] != 121 {
 		t.Errorf("%d breaker changes, outcomes %v", stats.BreakerChanges, stats.Outcomes)
 	}
@@ -201,14 +183,14 @@ func testPipelines(t *testing.T, d *deployment) {
 		if !errors.Is(err, redis.Nil) || !errors.Is(cmds[0].Err(), redis.Nil) || cmds[1].Err() != nil || g.Stats().Outcomes[guard.Declined] != before+1 {
 			t.Errorf("pipeline = %v, %v; outcomes %v", cmds, err, g.Stats().Outcomes)
 		}
-		wantOutcome(t, cmds[2].Err(), guard.Declined)
+		guardtest.WantOutcome(t, cmds[2].Err(), guard.Declined)
 
 		g.Switch().Set(false)
 		cmds, err = run(ctx, fill)
 		g.Switch().Set(true)
-		wantOutcome(t, err, guard.SwitchedOff)
+		guardtest.WantOutcome(t, err, guard.SwitchedOff)
 		for _, cmd := range cmds {
-			wantOutcome(t, cmd.Err(), guard.SwitchedOff)
+			guardtest.WantOutcome(t, cmd.Err(), guard.SwitchedOff)
 		}
 	}
 }
@@ -237,14 +219,14 @@ func testWaiting(t *testing.T, d *deployment) {
 		t.Errorf("subscribe: %v", err)
 	}
 	d.plain.RPush(ctx, "jobs", "a")
-	wantOutcome(t, client.BLPop(ctx, time.Second, "jobs").Err(), guard.OK)
+	guardtest.WantOutcome(t, client.BLPop(ctx, time.Second, "jobs").Err(), guard.OK)
 	read := &redis.XReadArgs{Streams: []string{"block", "0"}, Block: time.Millisecond}
 	if err := client.XRead(ctx, read).Err(); !errors.Is(err, redis.Nil) {
 		t.Errorf("a blocking XREAD = %v", err)
 	}
 	read.Block = -1
-	wantOutcome(t, client.XRead(ctx, read).Err(), guard.DependencyUnavailable)
-	wantOutcome(t, client.Set(guardredis.Unguarded(ctx), "k", 1, 0).Err(), guard.OK)
+	guardtest.WantOutcome(t, client.XRead(ctx, read).Err(), guard.DependencyUnavailable)
+	guardtest.WantOutcome(t, client.Set(guardredis.Unguarded(ctx), "k", 1, 0).Err(), guard.OK)
 }
 
 func testRetries(t *testing.T, d *deployment) {
@@ -265,11 +247,22 @@ func testRetries(t *testing.T, d *deployment) {
 	} {
 		client, _ := d.open(t, guard.Config{Retry: guard.RetryConfig{Attempts: 2}})
 		for want, ctx := range map[string]context.Context{"1": t.Context(), "2": guard.Idempotent(t.Context())} {
-			wantOutcome(t, incr(ctx, client, name+want), guard.DependencyFailed)
+			guardtest.WantOutcome(t, incr(ctx, client, name+want), guard.DependencyFailed)
 			if got := d.plain.Get(t.Context(), name+want).Val(); got != want {
 				t.Errorf("the %s ran %s times, want %s", name, got, want)
 			}
 		}
+	}
+}
+
+func testStreamedReply(t *testing.T, d *deployment) {
+	d.dropReplies.Store(true)
+	defer d.dropReplies.Store(false)
+	client, g := d.open(t, guard.Config{})
+	ctx := guard.Idempotent(t.Context())
+	err := client.Process(ctx, redis.NewRawWriteToCmd(ctx, io.Discard, "incr", "streamed"))
+	if guardtest.WantOutcome(t, err, guard.DependencyFailed); g.Stats().Retries != 0 {
+		t.Error("it was retried")
 	}
 }
 
@@ -280,7 +273,7 @@ func testPipelineRunsOnce(t *testing.T, d *deployment) {
 		pipe.Eval(ctx, "return redis.error_reply('TRYAGAIN during a resharding')", []string{"once"})
 		return pipe.Incr(ctx, "once").Err()
 	})
-	wantOutcome(t, err, guard.DependencyBusy)
+	guardtest.WantOutcome(t, err, guard.DependencyBusy)
 	if runs := d.plain.Get(ctx, "once").Val(); runs != "1" {
 		t.Errorf("INCR ran %s times", runs)
 	}
@@ -295,7 +288,7 @@ func testRedirection(t *testing.T, d *deployment) {
 	one, g := d.open(t, guard.Config{MaxInFlight: 1, MaxWait: -1})
 	many, _ := d.open(t, guard.Config{MaxInFlight: 1, MaxWait: -1})
 	for _, client := range []redis.UniversalClient{one, many} { // they learn the slots as they are
-		wantOutcome(t, client.Exists(ctx, key).Err(), guard.OK)
+		guardtest.WantOutcome(t, client.Exists(ctx, key).Err(), guard.OK)
 	}
 	slot := plain.ClusterKeySlot(ctx, key).Val()
 	heir := redis.NewClient(&redis.Options{Addr: d.servers[1-slot/8192].Addr})
@@ -308,7 +301,7 @@ func testRedirection(t *testing.T, d *deployment) {
 		t.Fatal(err)
 	}
 
-	wantOutcome(t, one.Incr(ctx, key).Err(), guard.OK)
+	guardtest.WantOutcome(t, one.Incr(ctx, key).Err(), guard.OK)
 	_, err = many.Pipelined(ctx, func(pipe redis.Pipeliner) error {
 		pipe.Incr(ctx, key)
 		return pipe.Incr(ctx, key).Err()
@@ -319,18 +312,20 @@ func testRedirection(t *testing.T, d *deployment) {
 }
 
 func testDeadline(t *testing.T, d *deployment) {
-	client, g := d.open(t, guard.Config{Timeout: 100 * time.Millisecond})
-	ctx := t.Context()
-	wantOutcome(t, client.Set(guard.WithTimeout(ctx, time.Minute), "k", 1, 0).Err(), guard.OK)
-	defer d.freeze()()
+	guardtest.Timed(t, func(t testing.TB, _ time.Duration) {
+		client, g := d.open(t, guard.Config{Timeout: 100 * time.Millisecond})
+		ctx := t.Context()
+		guardtest.WantOutcome(t, client.Set(guard.WithTimeout(ctx, time.Minute), "k", 1, 0).Err(), guard.OK)
+		defer d.freeze()()
 
-	start := time.Now()
-	wantOutcome(t, client.Get(ctx, "k").Err(), guard.Timeout)
-	_, err := client.Pipelined(ctx, func(pipe redis.Pipeliner) error { return pipe.Get(ctx, "k").Err() })
-	wantOutcome(t, err, guard.Timeout)
-	if took := time.Since(start); took > 4*time.Second || g.Stats().InFlight != 0 {
-		t.Errorf("took %v, with %d slots still in use", took, g.Stats().InFlight)
-	}
+		start := time.Now()
+		guardtest.WantOutcome(t, client.Get(ctx, "k").Err(), guard.Timeout)
+		_, err := client.Pipelined(ctx, func(pipe redis.Pipeliner) error { return pipe.Get(ctx, "k").Err() })
+		guardtest.WantOutcome(t, err, guard.Timeout)
+		if took := time.Since(start); took > 4*time.Second || g.Stats().InFlight != 0 {
+			t.Errorf("took %v, with %d slots still in use", took, g.Stats().InFlight)
+		}
+	})
 }
 
 // freeze stops the servers' processes, and returns what lets them go on.
@@ -346,7 +341,7 @@ func (d *deployment) freeze() (thaw func()) {
 
 func testCallerLeaves(t *testing.T, d *deployment) {
 	client, g := d.open(t, guard.Config{})
-	wantOutcome(t, client.Set(t.Context(), "k", 1, 0).Err(), guard.OK)
+	guardtest.WantOutcome(t, client.Set(t.Context(), "k", 1, 0).Err(), guard.OK)
 	thaw := sync.OnceFunc(d.freeze())
 	defer thaw()
 
@@ -360,19 +355,19 @@ func testCallerLeaves(t *testing.T, d *deployment) {
 	go func() { stayed <- client.Get(shared, "k").Err() }()
 	testbed.Eventually(t, "both have a connection", func() bool { return guardredis.Stats(client).Uses >= 3 && g.Stats().InFlight == 2 })
 	leave()
-	wantOutcome(t, <-left, guard.Canceled)
+	guardtest.WantOutcome(t, <-left, guard.Canceled)
 	thaw()
-	wantOutcome(t, <-stayed, guard.OK)
+	guardtest.WantOutcome(t, <-stayed, guard.OK)
 }
 
 func testDeadServer(t *testing.T, d *deployment) {
 	client, g := d.open(t, guard.Config{Breaker: guard.BreakerConfig{MinCalls: 5, ProbeInterval: time.Hour}})
-	wantOutcome(t, client.Set(t.Context(), "k", 1, 0).Err(), guard.OK)
+	guardtest.WantOutcome(t, client.Set(t.Context(), "k", 1, 0).Err(), guard.OK)
 	for _, server := range d.servers {
 		server.Kill()
 	}
 	for range 4 {
-		wantOutcome(t, client.Get(t.Context(), "k").Err(), guard.ConnectFailed)
+		guardtest.WantOutcome(t, client.Get(t.Context(), "k").Err(), guard.ConnectFailed)
 	}
 	if state := g.Stats().Breaker; state != guard.Open {
 		t.Errorf("the breaker is %v", state)
@@ -400,5 +395,5 @@ func BenchmarkGet(b *testing.B) {
 		}
 	}
 	b.Run("timeout", run(redis.NewClient(options), true))
-	b.Run("guarded", run(guardredis.NewClient(newGuard(b, guard.Config{}), options), false))
+	b.Run("guarded", run(guardredis.NewClient(guardtest.New(b, guard.Config{}), options), false))
 }

@@ -21,6 +21,11 @@ func (h *hook) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 		if h.exempt(cmd) || ctx.Value(unguardedKey{}) != nil {
 			return next(ctx, cmd)
 		}
+		if cmd.NoRetry() { // it has handed part of a failed reply to the program
+			options := guard.OptionsOf(ctx)
+			options.Idempotent = false
+			ctx = guard.WithOptions(ctx, options)
+		}
 		var answer error
 		err := h.do(ctx, func(ctx context.Context) error {
 			cmd.SetErr(nil)
@@ -95,11 +100,11 @@ func (h *hook) do(ctx context.Context, send func(context.Context) error) error {
 }
 
 func (h *hook) exempt(cmd redis.Cmder) bool {
-	return blocks(cmd) || h.setsUp(cmd)
+	return Blocks(cmd) || h.setsUp(cmd)
 }
 
 func (h *hook) exemptAll(cmds []redis.Cmder) bool {
-	return slices.ContainsFunc(cmds, blocks) || !slices.ContainsFunc(cmds, func(cmd redis.Cmder) bool { return !h.setsUp(cmd) })
+	return slices.ContainsFunc(cmds, Blocks) || !slices.ContainsFunc(cmds, func(cmd redis.Cmder) bool { return !h.setsUp(cmd) })
 }
 
 // setsUp reports whether go-redis sends cmd by itself, which it does through the
@@ -114,7 +119,8 @@ func (h *hook) setsUp(cmd redis.Cmder) bool {
 	return false
 }
 
-func blocks(cmd redis.Cmder) bool {
+// Blocks reports whether cmd waits on the server, and so passes the guard by.
+func Blocks(cmd redis.Cmder) bool {
 	switch cmd.Name() {
 	case "blpop", "brpop", "brpoplpush", "blmove", "blmpop", "bzpopmin", "bzpopmax", "bzmpop", "wait", "waitaof", "monitor":
 		return true

@@ -13,7 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// lookInterval is how often a call that is still waiting looks whether its caller
+// lookInterval is how often waiting calls are checked for a caller that
 // has left. Most replies come sooner, and then the connection is kept.
 const lookInterval = 10 * time.Millisecond
 
@@ -26,12 +26,14 @@ type sockets struct {
 	longest time.Duration
 	serial  atomic.Int64
 
-	mu   sync.Mutex
-	open map[*socket]struct{}
+	mu      sync.Mutex
+	open    map[*socket]struct{}
+	calls   map[*call]struct{}
+	looking bool // one timer serves all the calls, and stops when there are none
 }
 
 func newSockets(readTimeout time.Duration) *sockets {
-	s := &sockets{longest: readTimeout - readTimeout/10, open: map[*socket]struct{}{}}
+	s := &sockets{longest: readTimeout - readTimeout/10, open: map[*socket]struct{}{}, calls: map[*call]struct{}{}}
 	if readTimeout <= 0 {
 		s.longest = 24 * time.Hour
 	}
@@ -43,9 +45,6 @@ type call struct {
 	context.Context
 	sockets  *sockets
 	deadline time.Time
-
-	mu   sync.Mutex
-	look *time.Timer // nil once the call has ended
 }
 
 func (s *sockets) begin(ctx context.Context) *call {
@@ -58,9 +57,12 @@ func (s *sockets) begin(ctx context.Context) *call {
 	deadline = deadline.Add(time.Duration((s.serial.Add(1) - deadline.UnixNano()) & serials))
 
 	c := &call{Context: ctx, sockets: s, deadline: deadline}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.look = time.AfterFunc(lookInterval, c.check)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.calls[c] = struct{}{}; !s.looking {
+		s.looking = true
+		time.AfterFunc(lookInterval, s.look)
+	}
 	return c
 }
 
@@ -75,29 +77,25 @@ func (c *call) Value(key any) any {
 	return c.Context.Value(key)
 }
 
-func (c *call) check() {
-	if errors.Is(c.Err(), context.Canceled) {
-		c.sockets.interrupt(c.deadline)
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.look != nil {
-		c.look.Reset(lookInterval)
-	}
-}
-
 func (c *call) end() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.look.Stop()
-	c.look = nil
+	c.sockets.mu.Lock()
+	defer c.sockets.mu.Unlock()
+	delete(c.sockets.calls, c)
 }
 
-func (s *sockets) interrupt(deadline time.Time) {
+// look ends the reads of the calls that have been cancelled.
+func (s *sockets) look() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for socket := range s.open {
-		socket.interrupt(deadline)
+	for c := range s.calls {
+		if errors.Is(c.Err(), context.Canceled) {
+			for socket := range s.open {
+				socket.interrupt(c.deadline)
+			}
+		}
+	}
+	if s.looking = len(s.calls) > 0; s.looking {
+		time.AfterFunc(lookInterval, s.look)
 	}
 }
 
@@ -146,7 +144,7 @@ func (s *socket) set(deadline time.Time, set func(net.Conn, time.Time) error) er
 func (s *socket) interrupt(deadline time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.deadline.Equal(deadline) {
+	if s.deadline.UnixNano() == deadline.UnixNano() { // Equal reads the monotonic clock, on which two calls may meet
 		s.cut.Store(true)
 		_ = s.Conn.SetDeadline(time.Unix(1, 0)) // a closed socket needs no interrupt
 	}
