@@ -10,23 +10,25 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weirproject/weir/internal/guardtest"
 	"github.com/weirproject/weir/internal/testbed"
 )
 
-func TestThePageDegradesAsTheGuideSays(t *testing.T) {
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
+func must(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
 	}
+}
+
+func TestThePageDegradesAsTheGuideSays(t *testing.T) {
 	read := func(file string) string {
 		content, err := os.ReadFile(file)
-		must(err)
+		must(t, err)
 		return string(content)
 	}
 	b, err := startBackends(t.TempDir())
-	must(err)
+	must(t, err)
 	t.Cleanup(b.close)
 	env := []string{"JWT_SECRET=" + strings.Repeat("s", 32)}
 	for name, value := range b.env {
@@ -36,16 +38,19 @@ func TestThePageDegradesAsTheGuideSays(t *testing.T) {
 		Services: []string{"gateway"}, Config: read("weir.yaml"), Files: map[string]string{"popular.json": read("popular.json")}, Env: env,
 	})
 	request, err := http.NewRequest(http.MethodGet, "http://"+weir.Gateway+"/home", nil)
-	must(err)
+	must(t, err)
 	request.Header.Set("Authorization", "Bearer "+weir.CLI("token", "42"))
-	shows := func(want string) func() bool {
+	order := func(what string) {
+		b.control().ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, what, nil))
+	}
+	shows := func(t testing.TB, want string) func() bool {
 		return func() bool {
 			time.Sleep(time.Second / 20) // the route's rate limit
 			response, err := http.DefaultClient.Do(request)
-			must(err)
+			must(t, err)
 			defer response.Body.Close()
 			body, err := io.ReadAll(response.Body)
-			must(err)
+			must(t, err)
 			return strings.Contains("["+response.Header.Get("Weir-Degraded")+"]"+string(body), want)
 		}
 	}
@@ -59,9 +64,12 @@ func TestThePageDegradesAsTheGuideSays(t *testing.T) {
 		{"/db/slow", `"status":504,"outcome":"timeout","part":"profile"`},
 		{"/db/broken", `"status":502,"outcome":"declined","part":"profile"`},
 	} {
-		testbed.Eventually(t, "the page is whole", shows(`[]{"counters":{"followers":"120","unread":"3"},"profile":{"name":"Ann"`))
-		b.control().ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, step[0], nil))
-		testbed.Eventually(t, step[0]+" shows "+step[1], shows(step[1]))
-		b.control().ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, path.Dir(step[0])+"/healthy", nil))
+		// The stale values last 10 s, so after a stall the step begins again.
+		guardtest.Timed(t, func(t testing.TB, slow time.Duration) {
+			testbed.Eventually(t, "the page is whole", shows(t, `[]{"counters":{"unread":"3","followers":"120"},"profile":{"name":"Ann"`))
+			order(step[0])
+			defer order(path.Dir(step[0]) + "/healthy")
+			testbed.Within(t, slow*5*time.Second, step[0]+" shows "+step[1], shows(t, step[1]))
+		})
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strings"
 	"time"
 
 	"github.com/weirproject/weir/guard"
@@ -25,6 +26,10 @@ func (l *link) failure(ctx context.Context, err error) (cut bool, _ error) {
 	}
 	if cause != unknown {
 		return false, guard.Fail(outcome, err)
+	}
+	if l.dialect == postgres && strings.Contains(err.Error(), "invalid body length: expected at most") {
+		l.broken = true // by a row past the program's own SetMaxBodyLen, which is an answer
+		return true, guard.Decline(err)
 	}
 	if _, network := errors.AsType[net.Error](err); network || errors.Is(err, driver.ErrBadConn) {
 		l.broken = true

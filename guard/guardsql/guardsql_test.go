@@ -10,6 +10,7 @@ import (
 
 	"github.com/weirproject/weir/guard"
 	"github.com/weirproject/weir/guard/guardsql"
+	"github.com/weirproject/weir/internal/guardtest"
 	"github.com/weirproject/weir/internal/testbed"
 )
 
@@ -20,30 +21,30 @@ func TestAnswersAreDeclinedAndNeverOpenTheBreaker(t *testing.T) {
 		insert := s.sql("INSERT INTO accounts VALUES (?, ?)")
 		for range 30 {
 			_, err := db.Exec(insert, 1, 5)
-			wantOutcome(t, err, guard.Declined)
+			guardtest.WantOutcome(t, err, guard.Declined)
 			if !guardsql.IsDuplicate(err) || !guardsql.IsConstraint(err) {
 				t.Fatalf("%v is not a duplicate", err)
 			}
 			for _, balance := range []any{-1, nil} {
 				_, err = db.Exec(insert, 3, balance)
-				wantOutcome(t, err, guard.Declined)
+				guardtest.WantOutcome(t, err, guard.Declined)
 				if guardsql.IsDuplicate(err) || !guardsql.IsConstraint(err) {
 					t.Fatalf("%v is not just a constraint", err)
 				}
 			}
 			_, err = db.Exec("SELECT * FROM missing")
-			wantOutcome(t, err, guard.Declined)
+			guardtest.WantOutcome(t, err, guard.Declined)
 
 			err = db.QueryRow(s.sql("SELECT id FROM accounts WHERE id = ?"), 9).Scan(new(int))
 			if err != sql.ErrNoRows { //nolint:errorlint // programs compare it
 				t.Fatalf("no rows = %v", err)
 			}
-			wantOutcome(t, guardsql.Classify(err), guard.Declined)
+			guardtest.WantOutcome(t, guardsql.Classify(err), guard.Declined)
 
 			_, err = db.Exec(insert, 3)
-			wantOutcome(t, err, guard.Invalid)
+			guardtest.WantOutcome(t, err, guard.Invalid)
 			_, err = db.Exec(insert, 3, struct{ a, b int }{})
-			wantOutcome(t, err, guard.Invalid)
+			guardtest.WantOutcome(t, err, guard.Invalid)
 		}
 		if stats := g.Stats(); stats.BreakerChanges != 0 || guardsql.Stats(db).Opened != 1 {
 			t.Errorf("breaker changes = %d, pool = %+v", stats.BreakerChanges, guardsql.Stats(db))
@@ -71,7 +72,7 @@ func TestRowsKeepSlotAndDeadlineUntilClose(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		wantOutcome(t, db.Ping(), guard.DependencyBusy)
+		guardtest.WantOutcome(t, db.Ping(), guard.DependencyBusy)
 		if types, err := rows.ColumnTypes(); err != nil || types[0].DatabaseTypeName()[:3] != "INT" {
 			t.Errorf("column types = %v, %v", types, err)
 		}
@@ -123,7 +124,7 @@ func TestPrepareReportsBadSQL(t *testing.T) {
 	eachServer(t, func(t *testing.T, s server) {
 		db, g := s.open(t, guard.Config{})
 		_, err := db.Prepare("SELECT FROM WHERE")
-		wantOutcome(t, err, guard.Declined)
+		guardtest.WantOutcome(t, err, guard.Declined)
 		s.wantAllBack(t, db, g)
 	})
 }
@@ -154,7 +155,7 @@ func TestSQLiteRunsAStatementWhoseRowsAreOpen(t *testing.T) {
 }
 
 func TestConnKeepsItsSessionAndTimesEachStatement(t *testing.T) {
-	eachServer(t, func(t *testing.T, s server) {
+	eachServer(t, timed(func(t testing.TB, s server, slow time.Duration) {
 		db, g := s.open(t, guard.Config{MaxInFlight: 2})
 		conn, err := db.Conn(t.Context())
 		if err != nil {
@@ -179,13 +180,13 @@ func TestConnKeepsItsSessionAndTimesEachStatement(t *testing.T) {
 			t.Fatalf("n = %d, %v", n, err)
 		}
 		err = guardsql.Raw(t.Context(), conn, func(ctx context.Context, raw driver.Conn) error { return raw.(driver.Pinger).Ping(ctx) })
-		wantOutcome(t, err, guard.OK)
+		guardtest.WantOutcome(t, err, guard.OK)
 
-		_, err = conn.ExecContext(guard.WithTimeout(t.Context(), 100*time.Millisecond), s.forever)
-		wantOutcome(t, err, guard.Timeout)
+		_, err = conn.ExecContext(guard.WithTimeout(t.Context(), slow*100*time.Millisecond), s.forever)
+		guardtest.WantOutcome(t, err, guard.Timeout)
 		_ = conn.Close()
 		s.wantAllBack(t, db, g)
-	})
+	}))
 }
 
 func TestIdleConnectionsExpire(t *testing.T) {

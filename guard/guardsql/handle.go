@@ -32,6 +32,9 @@ func (h *handle) do(ctx context.Context, op operation) error {
 }
 
 func (h *handle) doLocked(ctx context.Context, op operation) error {
+	if hidden, ok := ctx.(willClose); ok {
+		ctx = hidden.Context
+	}
 	if h.session != nil {
 		return h.session.do(ctx, op)
 	}

@@ -13,11 +13,12 @@ import (
 
 	"github.com/weirproject/weir/guard"
 	"github.com/weirproject/weir/guard/guardsql"
+	"github.com/weirproject/weir/internal/guardtest"
 	"github.com/weirproject/weir/internal/testbed"
 )
 
 // behindProxy returns s as reached through a network that can be made faulty.
-func (s server) behindProxy(t *testing.T) (server, *testbed.Proxy) {
+func (s server) behindProxy(t testing.TB) (server, *testbed.Proxy) {
 	proxy := testbed.StartProxy(t, s.Addr)
 	s.Database = s.Via(proxy.Addr)
 	return s, proxy
@@ -44,7 +45,7 @@ func TestNobodyQueuesTwice(t *testing.T) {
 }
 
 func TestWaitForAConnectionSpendsTheBudget(t *testing.T) {
-	eachRemote(t, func(t *testing.T, direct server) {
+	eachRemote(t, timed(func(t testing.TB, direct server, _ time.Duration) {
 		s, proxy := direct.behindProxy(t)
 		db, _ := s.open(t, guard.Config{MaxInFlight: 1, Timeout: 100 * time.Millisecond})
 		warm(t, db)
@@ -54,7 +55,7 @@ func TestWaitForAConnectionSpendsTheBudget(t *testing.T) {
 		for range 2 {
 			start := time.Now()
 			_, err := db.Exec("SELECT 1")
-			if wantOutcome(t, err, guard.Timeout); time.Since(start) > 1500*time.Millisecond {
+			if guardtest.WantOutcome(t, err, guard.Timeout); time.Since(start) > 1500*time.Millisecond {
 				t.Errorf("it took %v", time.Since(start))
 			}
 		}
@@ -64,13 +65,13 @@ func TestWaitForAConnectionSpendsTheBudget(t *testing.T) {
 		testbed.Within(t, 10*time.Second, "the statement is given up", func() bool { return guardsql.Stats(db).Abandoned == 1 })
 		proxy.Heal()
 		warm(t, db)
-	})
+	}))
 }
 
 func TestCommitCannotOutliveTheDeadline(t *testing.T) {
-	eachRemote(t, func(t *testing.T, direct server) {
+	eachRemote(t, timed(func(t testing.TB, direct server, slow time.Duration) {
 		s, proxy := direct.behindProxy(t)
-		db, _ := s.open(t, guard.Config{Timeout: 500 * time.Millisecond})
+		db, _ := s.open(t, guard.Config{Timeout: slow * 2 * short})
 		warm(t, db)
 		err := guardsql.Tx(t.Context(), db, nil, func(context.Context, *sql.Tx) error {
 			proxy.BlackHole()
@@ -80,7 +81,7 @@ func TestCommitCannotOutliveTheDeadline(t *testing.T) {
 			t.Errorf("Tx = %v", err)
 		}
 		proxy.Refuse()
-	})
+	}))
 }
 
 func TestOutageAndRecovery(t *testing.T) {
@@ -92,7 +93,7 @@ func TestOutageAndRecovery(t *testing.T) {
 		_, _ = db.Exec("SELECT 1") // it may meet the kept connection
 		before := g.Stats().Outcomes[guard.ConnectFailed]
 		_, err := db.Exec("SELECT 1")
-		wantOutcome(t, err, guard.ConnectFailed)
+		guardtest.WantOutcome(t, err, guard.ConnectFailed)
 		if attempts := g.Stats().Outcomes[guard.ConnectFailed] - before; attempts != 1 {
 			t.Errorf("%d attempts for one unmarked call", attempts)
 		}
@@ -102,7 +103,7 @@ func TestOutageAndRecovery(t *testing.T) {
 		proxy.Refuse()
 		proxy.Heal()
 		_, err = db.ExecContext(guard.Idempotent(t.Context()), "SELECT 1")
-		wantOutcome(t, err, guard.OK)
+		guardtest.WantOutcome(t, err, guard.OK)
 	})
 }
 
@@ -123,25 +124,27 @@ func (c *tracedConnector) Connect(ctx context.Context) (driver.Conn, error) {
 func (c *tracedConnector) Driver() driver.Driver { return nil }
 
 func TestKillFindsMySQLInAWrapperAndSparesOtherServers(t *testing.T) {
-	s, other := mysqlServer(t), testbed.StartMySQL(t).Database(t)
-	var traced tracedConnector
-	traced.first, _ = mysql.MySQLDriver{}.OpenConnector(s.DSN)
-	traced.second, _ = mysql.MySQLDriver{}.OpenConnector(other.DSN)
-	g, _ := guard.New(guard.Config{Timeout: short, MaxInFlight: 1})
-	db := guardsql.OpenDB(g, &traced)
-	defer db.Close()
+	guardtest.Timed(t, func(t testing.TB, slow time.Duration) {
+		s, other := mysqlServer(t), testbed.StartMySQL(t).Database(t)
+		var traced tracedConnector
+		traced.first, _ = mysql.MySQLDriver{}.OpenConnector(s.DSN)
+		traced.second, _ = mysql.MySQLDriver{}.OpenConnector(other.DSN)
+		g := guardtest.New(t, guard.Config{Timeout: slow * short, MaxInFlight: 1})
+		db := guardsql.OpenDB(g, &traced)
+		defer db.Close()
 
-	warm(t, db)
-	_, err := db.Exec(s.forever)
-	wantOutcome(t, err, guard.Timeout)
-	s.wantAllBack(t, db, g)
+		warm(t, db)
+		_, err := db.Exec(s.forever)
+		guardtest.WantOutcome(t, err, guard.Timeout)
+		s.wantAllBack(t, db, g)
 
-	warm(t, db)
-	traced.redirected.Store(true)
-	_, err = db.Exec("SELECT SLEEP(2)")
-	wantOutcome(t, err, guard.Timeout)
-	testbed.Within(t, 10*time.Second, "the statement is given up", func() bool { return guardsql.Stats(db).Abandoned == 1 })
-	if kills := number(t, other.Open(t), "SELECT VARIABLE_VALUE FROM information_schema.GLOBAL_STATUS WHERE VARIABLE_NAME = 'COM_KILL'"); kills != 0 {
-		t.Errorf("%d kills were sent to the wrong server", kills)
-	}
+		warm(t, db)
+		traced.redirected.Store(true)
+		_, err = db.Exec("SELECT SLEEP(600)")
+		guardtest.WantOutcome(t, err, guard.Timeout)
+		testbed.Within(t, 10*time.Second, "the statement is given up", func() bool { return guardsql.Stats(db).Abandoned == 1 })
+		if kills := number(t, other.Open(t), "SELECT VARIABLE_VALUE FROM information_schema.GLOBAL_STATUS WHERE VARIABLE_NAME = 'COM_KILL'"); kills != 0 {
+			t.Errorf("%d kills were sent to the wrong server", kills)
+		}
+	})
 }

@@ -1,10 +1,20 @@
 package guardsql
 
 import (
+	"context"
 	"database/sql/driver"
 	"io"
 	"reflect"
 )
+
+// WillClose is a promise to read and close a query's rows at once. It spares the
+// query the goroutine with which database/sql watches ctx, since the pool
+// watches it too. Pass the result straight to a guarded pool's QueryContext.
+func WillClose(ctx context.Context) context.Context { return willClose{ctx} }
+
+type willClose struct{ context.Context }
+
+func (willClose) Done() <-chan struct{} { return nil }
 
 // rows keeps a session's slot and deadline until Close.
 type rows struct {

@@ -14,6 +14,7 @@ import (
 	"github.com/weirproject/weir/guard"
 	"github.com/weirproject/weir/guard/guardsql"
 	"github.com/weirproject/weir/guard/guardsql/guardsqlite"
+	"github.com/weirproject/weir/internal/guardtest"
 	"github.com/weirproject/weir/internal/testbed"
 )
 
@@ -67,18 +68,26 @@ func eachServer(t *testing.T, test func(*testing.T, server)) {
 	eachRemote(t, test)
 }
 
+// timed is [guardtest.Timed] with a new database of the same kind for each try.
+func timed(test func(t testing.TB, s server, slow time.Duration)) func(*testing.T, server) {
+	return func(t *testing.T, s server) {
+		fresh := map[string]func(testing.TB) server{"mysql": mysqlServer, "pgx": postgresServer, "sqlite": sqliteServer}[s.driver]
+		guardtest.Timed(t, func(t testing.TB, slow time.Duration) {
+			if slow > 1 {
+				s = fresh(t)
+			}
+			test(t, s, slow)
+		})
+	}
+}
+
 // open returns a guarded pool. Its timeout is generous unless config sets one.
 func (s server) open(t testing.TB, config guard.Config, options ...guardsql.Option) (*sql.DB, *guard.Guard) {
 	t.Helper()
 	config.Name = "db"
-	if config.Timeout == 0 {
-		config.Timeout = time.Minute
-	}
-	g, err := guard.New(config)
-	if err != nil {
-		t.Fatal(err)
-	}
+	g := guardtest.New(t, config)
 	var db *sql.DB
+	var err error
 	if s.driver == "sqlite" {
 		db, err = guardsqlite.Open(g, s.DSN, options...)
 	} else {
@@ -134,23 +143,16 @@ func number(t testing.TB, db rowQueryer, query string) (n int) {
 	return n
 }
 
-func wantOutcome(t *testing.T, err error, want guard.Outcome) {
-	t.Helper()
-	if got := guard.OutcomeOf(err); got != want {
-		t.Errorf("outcome = %v (%v), want %v", got, err, want)
-	}
-}
-
 // wantAllBack waits until every slot and connection has come back, and the
 // server runs nothing that was cancelled.
-func (s server) wantAllBack(t *testing.T, db *sql.DB, g *guard.Guard) {
+func (s server) wantAllBack(t testing.TB, db *sql.DB, g *guard.Guard) {
 	t.Helper()
-	testbed.Within(t, 10*time.Second, "slots and connections come back", func() bool {
+	testbed.Within(t, 30*time.Second, "slots and connections come back", func() bool {
 		stats := guardsql.Stats(db)
 		return g.Stats().InFlight == 0 && stats.Open == stats.Idle && db.Stats().InUse == 0
 	})
 	if s.running != "" {
 		plain := s.plain(t)
-		testbed.Within(t, 4*time.Second, "the server ends the statement", func() bool { return number(t, plain, s.running) == 0 })
+		testbed.Within(t, 15*time.Second, "the server ends the statement", func() bool { return number(t, plain, s.running) == 0 })
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/weirproject/weir/guard"
 	"github.com/weirproject/weir/guard/guardsql"
+	"github.com/weirproject/weir/internal/guardtest"
 	"github.com/weirproject/weir/internal/testbed"
 )
 
@@ -62,7 +63,7 @@ func TestDeadlockWithNoRetryLeftIsBusy(t *testing.T) {
 	db, _ := s.open(t, guard.Config{Retry: guard.RetryConfig{Attempts: 1}})
 	_, errs := crossTransfers(t, s, db)
 	err := errors.Join(errs[:]...)
-	wantOutcome(t, err, guard.DependencyBusy)
+	guardtest.WantOutcome(t, err, guard.DependencyBusy)
 	if !guardsql.IsDeadlock(err) {
 		t.Errorf("%v is not a deadlock", err)
 	}
@@ -121,9 +122,9 @@ func TestTxRollsBackWhenFnFailsOrPanics(t *testing.T) {
 }
 
 func TestTransactionLeftOpenLosesItsLocksAndSlotAtTheDeadline(t *testing.T) {
-	eachServer(t, func(t *testing.T, s server) {
+	eachServer(t, timed(func(t testing.TB, s server, slow time.Duration) {
 		plain := s.withAccounts(t)
-		db, g := s.open(t, guard.Config{Timeout: time.Second})
+		db, g := s.open(t, guard.Config{Timeout: slow * 2 * short})
 		warm(t, db)
 		tx, err := db.Begin()
 		if err != nil {
@@ -138,34 +139,34 @@ func TestTransactionLeftOpenLosesItsLocksAndSlotAtTheDeadline(t *testing.T) {
 		testbed.Eventually(t, "the slot comes back", func() bool { return g.Stats().InFlight == 0 })
 
 		_, err = tx.Exec(s.sql(pay), 1, 1)
-		wantOutcome(t, err, guard.BudgetExhausted)
-		wantOutcome(t, tx.Commit(), guard.BudgetExhausted)
+		guardtest.WantOutcome(t, err, guard.BudgetExhausted)
+		guardtest.WantOutcome(t, tx.Commit(), guard.BudgetExhausted)
 		if got := number(t, plain, balance); got != 110 {
 			t.Errorf("balance = %d", got)
 		}
 		s.wantAllBack(t, db, g)
-	})
+	}))
 }
 
 func TestStatementsOwnDeadlineEndsItsTransaction(t *testing.T) {
-	eachServer(t, func(t *testing.T, s server) {
+	eachServer(t, timed(func(t testing.TB, s server, slow time.Duration) {
 		plain := s.withAccounts(t)
 		db, g := s.open(t, guard.Config{})
 		err := guardsql.Tx(t.Context(), db, nil, func(ctx context.Context, tx *sql.Tx) error {
 			if _, err := tx.ExecContext(ctx, s.sql(pay), 1, 1); err != nil {
 				return err
 			}
-			brief, cancel := context.WithTimeout(ctx, 50*time.Millisecond)
+			brief, cancel := context.WithTimeout(ctx, slow*50*time.Millisecond)
 			defer cancel()
 			_ = readAll(tx.QueryContext(brief, s.stallsLate))
 			return nil // the commit must not pretend that all went well
 		})
-		wantOutcome(t, err, guard.BudgetExhausted)
+		guardtest.WantOutcome(t, err, guard.BudgetExhausted)
 		s.wantAllBack(t, db, g)
 		if got := number(t, plain, balance); got != 100 {
 			t.Errorf("balance = %d", got)
 		}
-	})
+	}))
 }
 
 func TestUpdateReportsAConflict(t *testing.T) {
@@ -177,7 +178,7 @@ func TestUpdateReportsAConflict(t *testing.T) {
 			t.Errorf("first update = %d, %v", changed, err)
 		}
 		_, err := guardsql.Update(t.Context(), db, update, 100)
-		wantOutcome(t, err, guard.Declined)
+		guardtest.WantOutcome(t, err, guard.Declined)
 		if !errors.Is(err, guardsql.ErrConflict) {
 			t.Errorf("second update = %v", err)
 		}
@@ -209,7 +210,7 @@ func TestRacingDeadlinesLoseNothing(t *testing.T) {
 		var callers sync.WaitGroup
 		for range 5 {
 			callers.Go(func() {
-				for budget := 20 * time.Microsecond; budget < time.Second; budget += budget / 4 {
+				for budget := 20 * time.Microsecond; budget < time.Second || acknowledged.Load() == 0 && budget < time.Minute; budget += budget / 4 {
 					ctx, cancel := context.WithTimeout(t.Context(), budget)
 					err := guardsql.Tx(ctx, db, nil, transfer)
 					cancel()

@@ -60,7 +60,7 @@ func (a *App) showSource(s *source.Source) (retired func()) {
 	case s.SQL != nil:
 		removePool = metrics.AddDB(s.Name, s.SQL.Reads)
 	case s.Redis != nil:
-		removePool = metrics.AddPool(s.Name, func() guard.PoolStats { return guardredis.Stats(s.Redis) })
+		removePool = metrics.AddPool(s.Name, func() guard.PoolStats { return guardredis.Stats(s.Redis.Client) })
 	}
 	return func() {
 		a.guards.Remove(s.Guard)

@@ -111,10 +111,16 @@ func (v *visit) addResponseHeaders() {
 	}
 }
 
-// allowForWriting moves the listener's deadline where a long budget has passed it.
+// mayOutlastListener reports whether the listener's write deadline could pass
+// before the answer begins.
+func (v *visit) mayOutlastListener() bool {
+	return v.route.limits.Budget > v.route.gateway.Timeouts.Read || v.route.proxy != nil && v.r.ProtoMajor == 2
+}
+
+// allowForWriting gives such an answer a deadline of its own.
 func (v *visit) allowForWriting() {
-	if timeouts := v.route.gateway.Timeouts; v.route.limits.Budget > timeouts.Read {
-		_ = http.NewResponseController(v.w).SetWriteDeadline(time.Now().Add(timeouts.Write)) // the write reports a closed connection
+	if v.mayOutlastListener() {
+		_ = http.NewResponseController(v.w).SetWriteDeadline(time.Now().Add(v.route.gateway.Timeouts.Write)) // the write reports a closed connection
 	}
 }
 

@@ -34,7 +34,7 @@ func (v *visit) readBody() ([]byte, error) {
 		return nil, errBodyType
 	}
 	control := http.NewResponseController(v.w)
-	if v.route.limits.Budget < v.route.gateway.Timeouts.Read {
+	if v.deadline.Sub(v.arrived) < v.route.gateway.Timeouts.Read {
 		_ = control.SetReadDeadline(v.deadline) // fails only on a closed connection, as the read will
 	}
 	body, err := io.ReadAll(http.MaxBytesReader(v.w, v.r.Body, int64(v.route.limits.MaxBody)))

@@ -76,6 +76,10 @@ func (r *route) begin(w http.ResponseWriter, request *http.Request) *visit {
 		}
 	}
 	v.scope.Request, v.deadline, v.trace = request, v.arrived.Add(budget), r.gateway.Tracer.Begin(request.Header, trusted)
+	if request.ProtoMajor == 2 && v.mayOutlastListener() {
+		// HTTP/2 resets a stream at its write deadline, even while nothing is being written.
+		_ = http.NewResponseController(w).SetWriteDeadline(time.Time{}) // the write reports a closed connection
+	}
 	return v
 }
 

@@ -48,7 +48,8 @@ func (v *visit) relay(response *http.Response, progress *listen.Progress) (err e
 	v.status = response.StatusCode
 	v.w.WriteHeader(v.status)
 	switch {
-	case err != nil && progress == nil && time.Since(v.arrived) < v.route.gateway.Timeouts.Read: // the listener's deadline will do
+	case err != nil && progress == nil && time.Since(v.arrived) < v.route.gateway.Timeouts.Read:
+		v.allowForWriting()
 		err = guard.Fail(guard.Canceled, listen.WriteWhole(v.w, v.r, buffer[:first]))
 	case progress == nil:
 		progress = listen.NewProgress(v.w, v.r, v.route.gateway.Timeouts)

@@ -41,6 +41,8 @@ func (rt *router) add(r *route) error {
 	switch {
 	case path == "" || method == "" && r.proxy == nil:
 		return errors.New("must be a method in capitals and a path without a query, such as GET /videos/{id}")
+	case neverServed(method):
+		return errors.New(method + " is not served")
 	case strings.HasSuffix(path, "/"):
 		path += "{$}" // net/http would take it for a prefix
 	}
@@ -67,11 +69,20 @@ func (rt *router) finish() http.Handler {
 }
 
 func (rt *router) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if source.HasDotSegment(r.URL.Path) {
+	switch {
+	case source.HasDotSegment(r.URL.Path):
 		rt.refuse(w, r, guardhttp.NewProblem(guard.Invalid, "the path cannot have . or .. as a segment"))
-		return
+	case neverServed(r.Method):
+		rt.refuse(w, r, guardhttp.NewProblem(guard.Invalid, "TRACE and CONNECT are not served").WithStatus(http.StatusNotImplemented))
+	default:
+		rt.mux.ServeHTTP(w, r)
 	}
-	rt.mux.ServeHTTP(w, r)
+}
+
+// neverServed keeps two methods from a proxy that takes any. TRACE would show
+// the client the source's own headers, keys included, and CONNECT asks for a tunnel.
+func neverServed(method string) bool {
+	return strings.EqualFold(method, http.MethodTrace) || strings.EqualFold(method, http.MethodConnect)
 }
 
 func (rt *router) unmatched(w http.ResponseWriter, r *http.Request) {

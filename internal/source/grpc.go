@@ -19,8 +19,13 @@ import (
 	"github.com/weirproject/weir/guard/guardgrpc"
 )
 
-// schemaLifetime is how long a backend's new fields may go unnoticed.
-const schemaLifetime = time.Minute
+const (
+	// schemaLifetime is how long a backend's new fields may go unnoticed.
+	schemaLifetime = time.Minute
+
+	// HTTP/2's flow control. The larger is the most that gRPC would adapt to.
+	streamWindow, connectionWindow = 4 << 20, 16 << 20
+)
 
 // GRPCClient calls one gRPC target.
 type GRPCClient struct {
@@ -65,6 +70,9 @@ func openGRPC(config Config, g *guard.Guard, tlsConfig *tls.Config) (*GRPCClient
 	c.ClientConn, err = grpc.NewClient(config.GRPC, append(guardgrpc.DialOptions(g),
 		grpc.WithTransportCredentials(security),
 		grpc.WithUserAgent("weir"),
+		// With windows that adapt, gRPC pings the server after nearly every small answer.
+		grpc.WithStaticStreamWindowSize(streamWindow),
+		grpc.WithStaticConnWindowSize(connectionWindow),
 		grpc.WithDisableServiceConfig(),
 		grpc.WithDefaultServiceConfig(`{"loadBalancingConfig": [{"round_robin": {}}]}`),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(int(config.MaxBody))),

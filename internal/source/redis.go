@@ -9,7 +9,15 @@ import (
 
 	"github.com/weirproject/weir/guard"
 	"github.com/weirproject/weir/guard/guardredis"
+	"github.com/weirproject/weir/internal/setting"
 )
+
+// RedisClient calls one Redis server.
+type RedisClient struct {
+	*redis.Client
+
+	maxBody setting.Size
+}
 
 func (c Config) redisOptions(tlsConfig *tls.Config) (*redis.Options, error) {
 	options, err := redis.ParseURL(c.Redis)
@@ -28,10 +36,12 @@ func (c Config) redisOptions(tlsConfig *tls.Config) (*redis.Options, error) {
 	return options, nil
 }
 
-func openRedis(config Config, g *guard.Guard, tlsConfig *tls.Config) (*redis.Client, error) {
+func openRedis(config Config, g *guard.Guard, tlsConfig *tls.Config) (*RedisClient, error) {
 	options, err := config.redisOptions(tlsConfig)
 	if err != nil {
 		return nil, err
 	}
-	return guardredis.NewClient(g, options), nil
+	client := guardredis.NewClient(g, options)
+	client.AddHook(freshReplies{})
+	return &RedisClient{client, config.MaxBody}, nil
 }

@@ -28,13 +28,19 @@ type Source struct {
 	HTTP  *HTTPClient
 	GRPC  *GRPCClient
 	SQL   *SQLClient
-	Redis *redis.Client
+	Redis *RedisClient
 
 	files    [sha256.Size]byte // the digest of the files that Config names
 	client   io.Closer
 	lease    *quota.Lease // nil for none
 	endLease func()
 	holders  atomic.Int64
+}
+
+// TooLarge is the error for an answer past max_body. That is the source's doing,
+// so it is no 413. The source did answer, so it is no fault either.
+func TooLarge(limit setting.Size) error {
+	return guard.Decline(fmt.Errorf("the answer is larger than max_body, %s", limit))
 }
 
 func open(name string, config Config, cluster redis.UniversalClient) (*Source, error) {

@@ -6,11 +6,13 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"errors"
+	"io"
 	"net/url"
 	"sync"
 
 	"github.com/go-sql-driver/mysql"
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgproto3"
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/weirproject/weir/guard"
@@ -18,6 +20,9 @@ import (
 	"github.com/weirproject/weir/guard/guardsql/guardsqlite"
 	"github.com/weirproject/weir/internal/store"
 )
+
+// rowOverhead is the room in a PostgreSQL message for all but the values.
+const rowOverhead = 64 << 10
 
 // SQLClient is a database whose sessions are read-only. The database enforces
 // that, so no statement can write unless it goes through [SQLClient.Write].
@@ -70,6 +75,11 @@ func (c Config) connector(tlsConfig *tls.Config) (driver.Connector, error) {
 			return nil, errors.New("is not a PostgreSQL URL, such as postgres://user:password@host:5432/database, or a file that it names cannot be read")
 		}
 		config.RuntimeParams["default_transaction_read_only"] = "on"
+		config.BuildFrontend = func(r io.Reader, w io.Writer) *pgproto3.Frontend {
+			frontend := pgproto3.NewFrontend(r, w)
+			frontend.SetMaxBodyLen(2*int(c.MaxBody) + rowOverhead) // bytes may come as hex
+			return frontend
+		}
 		return stdlib.GetConnector(*config), nil
 	}
 	config, err := store.ParseMySQLURL(c.MySQL)
@@ -78,18 +88,18 @@ func (c Config) connector(tlsConfig *tls.Config) (driver.Connector, error) {
 	}
 	config.ParseTime, config.ClientFoundRows, config.MultiStatements = true, true, false
 	if tlsConfig != nil {
-		config.TLS = tlsConfig
+		config.TLS, config.AllowFallbackToPlaintext = tlsConfig, false
 	}
 	connector, err := mysql.NewConnector(config)
 	// A statement, since MySQL and MariaDB name the variable differently.
 	return store.OnConnect(connector, "SET SESSION TRANSACTION READ ONLY"), err
 }
 
-// Read runs a query from the config. MySQL's driver would prepare and close it
-// around every call, so there it stays prepared.
+// Read runs a query from the config; the caller must close the rows. MySQL's driver
+// would prepare and close the query around every call, so there it stays prepared.
 func (c *SQLClient) Read(ctx context.Context, query string, args []any) (*sql.Rows, error) {
 	if c.prepared == nil || len(args) == 0 {
-		return c.Reads.QueryContext(ctx, query, args...)
+		return c.Reads.QueryContext(guardsql.WillClose(ctx), query, args...)
 	}
 	statement, known := c.prepared.Load(query)
 	if !known {
@@ -101,7 +111,7 @@ func (c *SQLClient) Read(ctx context.Context, query string, args []any) (*sql.Ro
 			fresh.Close()
 		}
 	}
-	return statement.(*sql.Stmt).QueryContext(ctx, args...)
+	return statement.(*sql.Stmt).QueryContext(guardsql.WillClose(ctx), args...)
 }
 
 // Write runs write in a transaction that may change data, as one guarded call.

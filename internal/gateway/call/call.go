@@ -12,7 +12,6 @@ import (
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/weirproject/weir/guard"
 	"github.com/weirproject/weir/internal/gateway/memo"
 	"github.com/weirproject/weir/internal/gateway/ref"
 	"github.com/weirproject/weir/internal/setting"
@@ -116,11 +115,6 @@ type Refusal struct {
 
 func (r *Refusal) Error() string { return r.Err.Error() }
 func (r *Refusal) Unwrap() error { return r.Err }
-
-// tooLarge is the source's doing, so it is no 413. It answered, so it is no fault either.
-func tooLarge(limit setting.Size) error {
-	return guard.Decline(fmt.Errorf("the answer is larger than max_body, %s", limit))
-}
 
 // A verb is a key that says what to do, with the keys that may go with it.
 type verb struct {

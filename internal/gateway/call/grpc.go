@@ -107,7 +107,7 @@ func (c *grpcCall) Do(ctx context.Context, to *source.Source, request Request, d
 	}
 	in, out := dynamicpb.NewMessage(method.Input()), &jsonReply{c.plan.Load(), dst}
 	if out.plan == nil || out.plan.method != method {
-		out.plan = &replyPlan{method, transcode.NewMessage(method.Output(), method.Types)}
+		out.plan = &replyPlan{method, transcode.NewMessage(method.Output(), method.Types, int(to.Config.MaxBody))}
 		c.plan.Store(out.plan)
 	}
 	if request.Body != nil {
@@ -122,7 +122,7 @@ func (c *grpcCall) Do(ctx context.Context, to *source.Source, request Request, d
 		return nil, refusalOfStatus(err)
 	}
 	if limit := to.Config.MaxBody; len(out.json) > int(limit) {
-		return nil, tooLarge(limit)
+		return nil, source.TooLarge(limit)
 	}
 	return out.json, nil
 }

@@ -140,7 +140,7 @@ func readAll(buf []byte, r io.Reader, expected int64, limit setting.Size) ([]byt
 		buf = buf[:len(buf)+n]
 		switch {
 		case len(buf) > int(limit):
-			return nil, tooLarge(limit)
+			return nil, source.TooLarge(limit)
 		case err == io.EOF:
 			return buf, nil
 		case err != nil:

@@ -2,19 +2,14 @@ package call
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"math/big"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
 
 	"github.com/weirproject/weir/guard"
-	"github.com/weirproject/weir/internal/gateway/rawjson"
+	"github.com/weirproject/weir/guard/guardredis"
 	"github.com/weirproject/weir/internal/gateway/ref"
-	"github.com/weirproject/weir/internal/setting"
 	"github.com/weirproject/weir/internal/source"
 )
 
@@ -33,6 +28,8 @@ func compileRedis(c *Config, _ string, site Site) Call {
 		r.Errorf("must start with a command's name alone, as in [GET, \"user:{auth.sub}\"]")
 	case redisStateful[name]:
 		r.Errorf("%s would change a connection that other requests share", name)
+	case blocks(c.Command):
+		r.Errorf("%s would block outside the source's gate and timeout; use the form that does not wait", name)
 	case redisScripts[name] && len(c.Command) > 1 && ref.Mentions(c.Command[1]):
 		r.Errorf("a reference inside a script would run as code; pass it as a key or an argument")
 	}
@@ -72,77 +69,26 @@ func (c *redisCall) Resolve(s *ref.Scope) (Request, error) {
 }
 
 func (c *redisCall) Do(ctx context.Context, to *source.Source, request Request, dst []byte) ([]byte, error) {
-	reply, err := to.Redis.Do(ctx, request.Args...).Result()
-	if err != nil && !errors.Is(err, redis.Nil) {
+	reply, err := to.Redis.Reply(ctx, request.Args, dst)
+	if err != nil {
 		return nil, err
 	}
-	out, err := c.appendReply(dst, reply)
-	if limit := to.Config.MaxBody; setting.Size(len(out)) > limit {
-		return nil, tooLarge(limit)
+	// The JSON goes behind the reply and then over it, so one buffer serves both.
+	both, err := (&respReader{reply, c.holdJSON}).appendValue(reply)
+	if err != nil {
+		return nil, guard.Decline(err)
 	}
-	return out, err
+	if limit := to.Config.MaxBody; len(both)-len(reply) > int(limit) {
+		return nil, source.TooLarge(limit)
+	}
+	return append(both[:0], both[len(reply):]...), nil
 }
 
-func (c *redisCall) appendReply(dst []byte, reply any) (_ []byte, err error) {
-	switch reply := reply.(type) {
-	case nil:
-		return append(dst, rawjson.Null...), nil
-	case string:
-		return c.appendText(dst, reply)
-	case int64:
-		return strconv.AppendInt(dst, reply, 10), nil
-	case *big.Int:
-		return reply.Append(dst, 10), nil
-	case float64:
-		return rawjson.AppendFloat(dst, reply, 64), nil
-	case bool:
-		return strconv.AppendBool(dst, reply), nil
-	case []any:
-		dst = append(dst, '[')
-		for _, element := range reply {
-			if dst, err = c.appendReply(rawjson.AppendComma(dst), element); err != nil {
-				return nil, err
-			}
-		}
-		return append(dst, ']'), nil
-	case map[any]any:
-		return c.appendMap(dst, reply)
+// blocks reports whether a command waits on the server, which no guard bounds.
+func blocks(command []string) bool {
+	args := make([]any, len(command))
+	for i, word := range command {
+		args[i] = word
 	}
-	return nil, guard.Decline(fmt.Errorf("the reply holds %v", reply))
-}
-
-func (c *redisCall) appendText(dst []byte, text string) ([]byte, error) {
-	if !c.holdJSON {
-		return rawjson.AppendString(dst, text), nil
-	}
-	doc := rawjson.Trim([]byte(text))
-	if !rawjson.Valid(doc) {
-		return nil, guard.Decline(errNotJSON)
-	}
-	return append(dst, doc...), nil
-}
-
-// appendMap sorts the names, so that the same hash gives the same bytes.
-func (c *redisCall) appendMap(dst []byte, reply map[any]any) (_ []byte, err error) {
-	type member struct {
-		name  string
-		value any
-	}
-	members := make([]member, 0, len(reply))
-	for key, value := range reply {
-		name, ok := key.(string)
-		if !ok {
-			name = fmt.Sprint(key)
-		}
-		members = append(members, member{name, value})
-	}
-	slices.SortFunc(members, func(a, b member) int { return strings.Compare(a.name, b.name) })
-	dst = append(dst, '{')
-	for _, m := range members {
-		dst = append(rawjson.AppendString(rawjson.AppendComma(dst), m.name), ':')
-		if dst, err = c.appendReply(dst, m.value); err != nil {
-			return nil, err
-		}
-	}
-	return append(dst, '}'), nil
+	return guardredis.Blocks(redis.NewCmd(context.Background(), args...))
 }

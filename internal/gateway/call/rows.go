@@ -12,21 +12,24 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/weirproject/weir/internal/gateway/rawjson"
+	"github.com/weirproject/weir/internal/setting"
+	"github.com/weirproject/weir/internal/source"
 )
 
 // rowWriter appends rows as JSON objects. It is its own [sql.Scanner], so a
 // value goes from the driver's buffer to the answer with no copy between.
 type rowWriter struct {
 	out     []byte
+	limit   setting.Size
 	columns []*sql.ColumnType
 	members [][]byte // "name": of each column
 	next    int      // the column that Scan gets next
 	targets []any    // the writer, once for each column
 }
 
-func newRowWriter(rows *sql.Rows, out []byte) (*rowWriter, error) {
+func newRowWriter(rows *sql.Rows, out []byte, limit setting.Size) (*rowWriter, error) {
 	columns, err := rows.ColumnTypes()
-	w := &rowWriter{out: out, columns: columns, targets: make([]any, len(columns))}
+	w := &rowWriter{out: out, limit: limit, columns: columns, targets: make([]any, len(columns))}
 	w.members = make([][]byte, len(columns))
 	for i, column := range columns {
 		w.targets[i], w.members[i] = w, append(rawjson.AppendString(make([]byte, 0, len(column.Name())+3), column.Name()), ':')
@@ -37,7 +40,9 @@ func newRowWriter(rows *sql.Rows, out []byte) (*rowWriter, error) {
 func (w *rowWriter) appendRow(rows *sql.Rows) error {
 	w.out, w.next = append(w.out, '{'), 0
 	err := rows.Scan(w.targets...)
-	w.out = append(w.out, '}')
+	if w.out = append(w.out, '}'); err == nil && len(w.out) > int(w.limit) {
+		return source.TooLarge(w.limit)
+	}
 	return err
 }
 
@@ -62,8 +67,14 @@ func (w *rowWriter) Scan(value any) error {
 	case time.Time:
 		w.out = appendTime(w.out, value, column.DatabaseTypeName())
 	case string:
+		if len(value) > int(w.limit) {
+			return source.TooLarge(w.limit) // before it is copied
+		}
 		w.out = appendText(w.out, value, column.DatabaseTypeName())
 	case []byte:
+		if len(value) > int(w.limit) {
+			return source.TooLarge(w.limit)
+		}
 		w.out = appendBytes(w.out, value, column.DatabaseTypeName())
 	default:
 		return fmt.Errorf("a %T has no JSON form", value)

@@ -133,7 +133,7 @@ func (c *sqlCall) exec(ctx context.Context, tx *sql.Tx, args []any, dst []byte, 
 // closes rows. A failure midway is an error, never a shorter answer.
 func appendRows(dst []byte, rows *sql.Rows, all bool, limit setting.Size) ([]byte, error) {
 	defer rows.Close()
-	w, err := newRowWriter(rows, dst)
+	w, err := newRowWriter(rows, dst, limit)
 	if err != nil {
 		return nil, err
 	}
@@ -146,9 +146,6 @@ func appendRows(dst []byte, rows *sql.Rows, all bool, limit setting.Size) ([]byt
 		}
 		if err := w.appendRow(rows); err != nil {
 			return nil, err
-		}
-		if setting.Size(len(w.out)) > limit {
-			return nil, tooLarge(limit)
 		}
 		if !all {
 			return w.out, rows.Close()

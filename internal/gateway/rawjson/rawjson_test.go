@@ -79,3 +79,28 @@ func FuzzScannerAgreesWithADecoder(f *testing.F) {
 		}
 	})
 }
+
+// Picking again changes nothing, and a picked field keeps its value.
+func FuzzPickAndLookup(f *testing.F) {
+	f.Add(`{"a":[{"b":1,"c":2},{"b":[3, 4]}],"d":0}`, "a.b", "d")
+	f.Add(`[{"a.b":"}"}, 7]`, `a\.b`, "0")
+	f.Fuzz(func(t *testing.T, text, field, other string) {
+		doc := Trim([]byte(text))
+		pick, err := NewPick([]string{field, other})
+		if err != nil || !ValidStrict(doc) {
+			return
+		}
+		picked := pick.Append(nil, doc)
+		if !Valid(picked) || !bytes.Equal(pick.Append(nil, picked), picked) {
+			t.Fatalf("picked %s", picked)
+		}
+		path, _ := SplitPath(field) // NewPick has read it
+		want, found := Lookup(doc, path)
+		if found && !Valid(want) {
+			t.Fatalf("found %s", want)
+		}
+		if got, _ := Lookup(picked, path); found && !strings.ContainsAny(field, "0123456789") && !bytes.Equal(got, want) {
+			t.Fatalf("%s was %s, and is %s", field, want, got)
+		}
+	})
+}

@@ -35,18 +35,6 @@ func Static(node *yaml.Node) ([]byte, error) {
 	return template.Append(nil, nil)
 }
 
-// Scalar returns the text of a YAML scalar.
-func Scalar(node *yaml.Node) (string, error) {
-	node = dealias(node)
-	if err := checkQuoted(node); err != nil {
-		return "", err
-	}
-	if node.Kind != yaml.ScalarNode {
-		return "", errors.New("must be a string or a number, not a list or a map")
-	}
-	return node.Value, nil
-}
-
 func dealias(node *yaml.Node) *yaml.Node {
 	if node.Kind == yaml.AliasNode {
 		return node.Alias

@@ -35,6 +35,10 @@ const (
 // could fetch everything.
 var ErrNothing = errors.New("nothing to ask for")
 
+// maxHeadBytes bounds what references put into a URL, or into one header. Servers
+// hang up on much more, which would let one client open a source's breaker.
+const maxHeadBytes = 64 << 10
+
 // Scope holds what one request's references can see.
 type Scope struct {
 	Request *http.Request
@@ -204,6 +208,8 @@ func (r *Ref) list(s *Scope) ([]string, error) {
 	}
 	return texts, nil
 }
+
+func (r *Ref) tooLong() error { return r.refuse("makes a URL or a header longer than 64 KiB") }
 
 // refuse blames whoever supplied the value.
 func (r *Ref) refuse(reason string) error {

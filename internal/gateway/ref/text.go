@@ -1,6 +1,10 @@
 package ref
 
-import "golang.org/x/net/http/httpguts"
+import (
+	"slices"
+
+	"golang.org/x/net/http/httpguts"
+)
 
 // Text is a template for a string that its reader never parses: an argument of
 // a query or a command, a header's value.
@@ -31,6 +35,16 @@ func (t Text) only() *Ref {
 	return t[0].ref
 }
 
+// lastRef returns nil for a template that has no reference.
+func (t Text) lastRef() *Ref {
+	for _, piece := range slices.Backward(t) {
+		if piece.ref != nil {
+			return piece.ref
+		}
+	}
+	return nil
+}
+
 // Literal returns the text of a template that has no reference.
 func (t Text) Literal() (text string, ok bool) {
 	if len(t) == 0 {
@@ -58,6 +72,9 @@ func (t Text) Fill(s *Scope) (string, error) {
 // FillHeader is Fill for a header's value, which must stay on one line.
 func (t Text) FillHeader(s *Scope) (string, error) {
 	text, err := t.Fill(s)
+	if len(text) > maxHeadBytes && t.lastRef() != nil {
+		return "", t.lastRef().tooLong()
+	}
 	if err != nil || httpguts.ValidHeaderFieldValue(text) {
 		return text, err
 	}

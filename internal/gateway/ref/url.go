@@ -110,6 +110,9 @@ func (u *URL) Fill(s *Scope) (string, error) {
 			if text, err = piece.ref.segment(s); err != nil {
 				return "", err
 			}
+			if len(target)+len(text) > maxHeadBytes {
+				return "", piece.ref.tooLong()
+			}
 		}
 		target = append(target, text...)
 	}
@@ -122,6 +125,9 @@ func (u *URL) Fill(s *Scope) (string, error) {
 		for _, value := range values {
 			target = append(append(append(target, separator), param.name...), value...)
 			separator = '&'
+			if len(target) > maxHeadBytes && param.value.lastRef() != nil {
+				return "", param.value.lastRef().tooLong()
+			}
 		}
 	}
 	return string(target), nil

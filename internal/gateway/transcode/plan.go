@@ -17,6 +17,7 @@ type Message struct {
 	types  *dynamicpb.Types
 	plain  bool     // it needs nothing that only protojson knows
 	fields []*field // as declared
+	limit  int
 }
 
 type field struct {
@@ -35,8 +36,11 @@ type field struct {
 }
 
 // NewMessage prepares for messages of one type. types resolves Any values.
-func NewMessage(descriptor protoreflect.MessageDescriptor, types *dynamicpb.Types) *Message {
-	return planner{types, map[protoreflect.FullName]*Message{}}.message(descriptor)
+//
+// With default values written out, JSON can be hundreds of times the size of
+// the wire form. So [Message.Append] gives up soon after limit bytes.
+func NewMessage(descriptor protoreflect.MessageDescriptor, types *dynamicpb.Types, limit int) *Message {
+	return planner{types, limit, map[protoreflect.FullName]*Message{}}.message(descriptor)
 }
 
 func (m *Message) field(number protowire.Number) *field {
@@ -53,6 +57,7 @@ func (m *Message) field(number protowire.Number) *field {
 
 type planner struct {
 	types *dynamicpb.Types
+	limit int
 	known map[protoreflect.FullName]*Message // a message may contain itself
 }
 
@@ -60,7 +65,7 @@ func (p planner) message(descriptor protoreflect.MessageDescriptor) *Message {
 	if m := p.known[descriptor.FullName()]; m != nil {
 		return m
 	}
-	m := &Message{goType: dynamicpb.NewMessageType(descriptor), types: p.types, plain: isPlain(descriptor)}
+	m := &Message{goType: dynamicpb.NewMessageType(descriptor), types: p.types, plain: isPlain(descriptor), limit: p.limit}
 	p.known[descriptor.FullName()] = m
 	if compiled, err := protoregistry.GlobalTypes.FindMessageByName(descriptor.FullName()); err == nil && descriptor.FullName().Parent() == wellKnownPackage {
 		m.goType = compiled // faster, and these never change

@@ -22,7 +22,7 @@ import (
 // maxDepth bounds how often a byte is read again by the slow way.
 const maxDepth = 32
 
-// Append appends a message's JSON.
+// Append appends a message's JSON. A result longer than the limit may be incomplete.
 func (m *Message) Append(dst, wire []byte) ([]byte, error) { return m.append(dst, wire, 0) }
 
 func (m *Message) append(dst, wire []byte, depth int) ([]byte, error) {
@@ -44,7 +44,7 @@ func (m *Message) appendPlain(dst, wire []byte, depth int) []byte {
 	dst = append(dst, '{')
 	var seen, excluded uint64
 	var openList *field
-	for len(wire) > 0 {
+	for len(wire) > 0 && len(dst) <= m.limit {
 		number, wireType, tagSize := protowire.ConsumeTag(wire)
 		if tagSize < 0 || number > protowire.MaxValidNumber {
 			return nil

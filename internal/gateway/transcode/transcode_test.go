@@ -1,6 +1,7 @@
 package transcode
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"math"
@@ -18,8 +19,10 @@ import (
 	_ "google.golang.org/protobuf/types/known/timestamppb"
 )
 
+const limit = 1 << 20
+
 // everything plans a message with each type of field: alone, as a list and in a oneof.
-func everything(t *testing.T) *Message {
+func everything(t testing.TB) *Message {
 	var fields []string
 	for _, shape := range []string{"label: LABEL_OPTIONAL", "label: LABEL_REPEATED", "label: LABEL_OPTIONAL oneof_index: 0"} {
 		for kind := range strings.SplitSeq(`DOUBLE,FLOAT,INT64,UINT64,INT32,FIXED64,FIXED32,BOOL,STRING,BYTES,UINT32,SFIXED32,SFIXED64,SINT32,SINT64,`+
@@ -37,7 +40,7 @@ func everything(t *testing.T) *Message {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return NewMessage(file.Messages().Get(0), dynamicpb.NewTypes(protoregistry.GlobalFiles))
+	return NewMessage(file.Messages().Get(0), dynamicpb.NewTypes(protoregistry.GlobalFiles), limit)
 }
 
 func randomValue(r *rand.Rand, wire []byte, f *field) []byte {
@@ -74,9 +77,8 @@ func randomMessage(r *rand.Rand, m *Message) (wire []byte) {
 	return wire
 }
 
-func TestTheResultIsProtojsons(t *testing.T) {
-	fast := everything(t)
-	slow := &Message{goType: fast.goType, types: fast.types}
+func wantProtojsons(t *testing.T, fast *Message, wire []byte) {
+	t.Helper()
 	decode := func(doc []byte, err error) (value any) {
 		if err != nil {
 			return "an error"
@@ -86,17 +88,37 @@ func TestTheResultIsProtojsons(t *testing.T) {
 		}
 		return value
 	}
-	r, direct := rand.New(rand.NewPCG(1, 2)), 0
+	slow := &Message{goType: fast.goType, types: fast.types}
+	if got, want := decode(fast.Append(nil, wire)), decode(slow.Append(nil, wire)); !reflect.DeepEqual(got, want) {
+		t.Fatalf("for %q\n got %v\nwant %v", wire, got, want)
+	}
+}
+
+func TestTheResultIsProtojsons(t *testing.T) {
+	m, r, direct := everything(t), rand.New(rand.NewPCG(1, 2)), 0
 	for range 3000 {
-		wire := randomMessage(r, fast)
-		if got, want := decode(fast.Append(nil, wire)), decode(slow.Append(nil, wire)); !reflect.DeepEqual(got, want) {
-			t.Fatalf("for %q\n got %v\nwant %v", wire, got, want)
-		}
-		if fast.appendPlain(nil, wire, 0) != nil {
+		wire := randomMessage(r, m)
+		if wantProtojsons(t, m, wire); m.appendPlain(nil, wire, 0) != nil {
 			direct++
 		}
 	}
 	if direct < 1000 {
 		t.Errorf("only %d messages took the direct way", direct)
+	}
+}
+
+func FuzzTheResultIsProtojsons(f *testing.F) {
+	m, r := everything(f), rand.New(rand.NewPCG(3, 4))
+	for range 20 {
+		f.Add(randomMessage(r, m))
+	}
+	f.Fuzz(func(t *testing.T, wire []byte) { wantProtojsons(t, m, wire[:min(len(wire), 2000)]) })
+}
+
+func TestEmptyMessagesCannotSwellFarPastTheLimit(t *testing.T) {
+	const listOfMessages = 35
+	empty := protowire.AppendBytes(protowire.AppendTag(nil, listOfMessages, protowire.BytesType), nil)
+	if doc, err := everything(t).Append(nil, bytes.Repeat(empty, 100_000)); err != nil || len(doc) <= limit || len(doc) > 2*limit {
+		t.Errorf("%d bytes, %v", len(doc), err)
 	}
 }
