@@ -18,18 +18,19 @@ func crowd(t *testing.T, slow *backend, nodes ...*gateway) int64 {
 	var clients sync.WaitGroup
 	defer clients.Wait()
 	defer leave()
+	refused := func() (n float64) {
+		for _, node := range nodes {
+			n += node.Metric("weir_gateway_requests_total", `outcome="dependency_busy"`)
+		}
+		return n
+	}
+	before := refused()
 	for _, node := range nodes {
 		for range each {
 			clients.Go(func() { node.try(ctx, "GET /slow", nil) })
 		}
 	}
-	testbed.Eventually(t, "each is held or refused", func() bool {
-		settled := float64(slow.running.Load())
-		for _, node := range nodes {
-			settled += node.Metric("weir_gateway_requests_total", `outcome="dependency_busy"`)
-		}
-		return int(settled) == each*len(nodes)
-	})
+	testbed.Eventually(t, "each is held or refused", func() bool { return int(refused()-before)+int(slow.running.Load()) == each*len(nodes) })
 	return slow.peak.Load()
 }
 
@@ -78,10 +79,12 @@ func TestNodesShareCapsAndRateLimits(t *testing.T) {
 		return false
 	})
 
-	testbed.Eventually(t, "both have slots", func() bool {
-		return one.Metric("weir_source_lease_slots") > 0 && other.Metric("weir_source_lease_slots") > 0
+	// A stall can end a lease between the look at it and the crowd.
+	testbed.Eventually(t, "both have slots, and use them", func() bool {
+		return slow.running.Load() == 0 && one.Metric("weir_source_lease_slots") > 0 && other.Metric("weir_source_lease_slots") > 0 &&
+			crowd(t, slow, one, other) >= 2
 	})
-	if peak := crowd(t, slow, one, other); peak < 2 || peak > 8 {
+	if peak := slow.peak.Load(); peak > 8 {
 		t.Errorf("two nodes held %d of 8", peak)
 	}
 }

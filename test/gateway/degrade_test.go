@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/weirproject/weir/internal/guardtest"
 	"github.com/weirproject/weir/internal/testbed"
 )
 
@@ -19,7 +20,7 @@ func TestStaleResultsStayWithTheirUser(t *testing.T) {
 sources:
   b: {http: %q, breaker: {disabled: true}, `+patient+`}
 gateway:
-  budget: 9s
+  budget: 40s
   routes:
     GET /path:
       parts:
@@ -75,7 +76,7 @@ sources:
 gateway:
   routes:
     GET /page:
-      budget: 9s
+      budget: 40s
       switch: page
       fallback: {stale: 1h, file: sorry.json}
       parts:
@@ -147,27 +148,29 @@ gateway:
 
 func TestAnOptionalPartThatCannotFinishIsNotStarted(t *testing.T) {
 	t.Parallel()
-	b := startBackend(t, func(w http.ResponseWriter, _ *http.Request) {
-		time.Sleep(200 * time.Millisecond) // the backend's work
-		fmt.Fprint(w, "1")
-	})
-	g := start(t, `
+	guardtest.Timed(t, func(t testing.TB, _ time.Duration) {
+		b := startBackend(t, func(w http.ResponseWriter, _ *http.Request) {
+			time.Sleep(200 * time.Millisecond) // the backend's work
+			fmt.Fprint(w, "1")
+		})
+		g := start(t, `
 trusted_proxies: [127.0.0.1]
 sources:
   b: {http: %q, `+patient+`}
 gateway:
   routes:
-    GET /: {public: true, budget: 9s, parts: {a: {from: b, get: /, fallback: {value: 0}}}}
+    GET /: {public: true, budget: 40s, parts: {a: {from: b, get: /, fallback: {value: 0}}}}
 `, b.URL)
-	var clients sync.WaitGroup
-	for range 30 {
-		clients.Go(func() { g.get("/").is(200, `{"a":1}`) })
-	}
-	clients.Wait()
-	g.get("/", "Weir-Budget-Ms", "120").is(200, `{"a":0}`, "a;outcome=budget_exhausted;from=static")
-	if calls := b.calls.Load(); calls != 30 {
-		t.Errorf("%d calls", calls)
-	}
+		var clients sync.WaitGroup
+		for range 30 {
+			clients.Go(func() { g.get("/").is(200, `{"a":1}`) })
+		}
+		clients.Wait()
+		g.get("/", "Weir-Budget-Ms", "120").is(200, `{"a":0}`, "a;outcome=budget_exhausted;from=static")
+		if calls := b.calls.Load(); calls != 30 {
+			t.Errorf("%d calls", calls)
+		}
+	})
 }
 
 func TestTroubleIsLoggedWithEachPartsTimesAtALimitedRate(t *testing.T) {
@@ -178,7 +181,7 @@ sources:
   good: {http: %q, `+patient+`}
   bad: {http: %q, `+patient+`}
 gateway:
-  budget: 9s
+  budget: 40s
   log: {rate: 2/h}
   routes:
     GET /:

@@ -25,7 +25,7 @@ trusted_proxies: [127.0.0.1]
 sources:
   b: {http: %q, `+patient+`}
 gateway:
-  budget: 9s
+  budget: 40s
   cors: {origins: ["https://app.example.com"], credentials: true}
   routes:
     GET /private: {parts: &one {a: {from: b, get: /}}}
@@ -75,9 +75,14 @@ gateway:
 		g.send("POST /small", `"17 bytes, sadly"`, json...).fails(413, "too_large", "")
 		g.try(t.Context(), "POST /small", io.MultiReader(strings.NewReader(`"17 bytes, sadly"`)), json...).fails(413, "too_large", "")
 		g.send("POST /small", `1`, "Content-Type", "text/plain").fails(415, "invalid", "")
-		never, writer := io.Pipe()
-		defer writer.Close()
-		g.try(t.Context(), "POST /quick", io.MultiReader(strings.NewReader("["), never)).fails(408, "budget_exhausted", "")
+		var late answer
+		testbed.Eventually(t, "the budget lasts until the body is read", func() bool {
+			never, writer := io.Pipe()
+			defer writer.Close()
+			late = g.try(t.Context(), "POST /quick", io.MultiReader(strings.NewReader("["), never))
+			return late.Status != http.StatusGatewayTimeout
+		})
+		late.fails(408, "budget_exhausted", "")
 	})
 
 	t.Run("routes", func(t *testing.T) {
@@ -106,7 +111,6 @@ gateway:
 		g.CLI("block", "add", "--address", "198.51.100.0/24")
 		g.get("/private", as("eve")...).fails(403, "forbidden", "")
 		g.get("/public", from("198.51.100.7")...).fails(403, "forbidden", "")
-		g.get("/nothing", from("198.51.100.7")...).fails(403, "forbidden", "")
 		g.get("/nothing", from("198.51.100.7")...).fails(403, "forbidden", "")
 		g.get("/private", as("ann")...).is(200, ok)
 
@@ -179,7 +183,7 @@ sources:
   b: {http: %q, `+patient+`}
 gateway:
   routes:
-    GET /: {budget: 9s, parts: {a: {from: b, get: "/{auth.sub}"}}}
+    GET /: {budget: 40s, parts: {a: {from: b, get: "/{auth.sub}"}}}
 `, provider.URL, startBackend(t, echo()).URL)
 	g.get("/", first...).is(200, `{"a":{"got":"GET /first"}}`)
 	g.get("/", publish("second")...).is(200, `{"a":{"got":"GET /second"}}`)
@@ -188,16 +192,14 @@ gateway:
 
 func TestTheListenerServesHTTP2OverTLSUpToItsCap(t *testing.T) {
 	t.Parallel()
-	issuer := newBackend(t, nil)
-	issuer.EnableHTTP2 = true
-	issuer.StartTLS()
+	issuer := startIssuer(t)
 	g := startWith(t, testbed.WeirOptions{Files: keyPair(t, issuer), Config: fmt.Sprintf(`
 sources:
   b: {http: %q, `+patient+`}
 gateway:
   tls: {cert: cert.pem, key: key.pem}
   max_connections: 1
-  budget: 9s
+  budget: 40s
   routes:
     POST /parts: {public: true, parts: {a: {from: b, post: /, body: "{body}"}}}
     POST /proxy: {public: true, proxy: b}

@@ -11,6 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"google.golang.org/grpc/codes"
 
+	"github.com/weirproject/weir/internal/guardtest"
 	"github.com/weirproject/weir/internal/testbed"
 )
 
@@ -93,9 +94,9 @@ func serveVideos(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// startHomepage runs the config as written at full size. Otherwise its times
-// are stretched, so that it holds on a busy machine.
-func startHomepage(t *testing.T, kind string, database testbed.Database) *homepage {
+// startHomepage runs the config with its times multiplied by slow.
+func startHomepage(t testing.TB, kind string, slow time.Duration) *homepage {
+	database := map[string]func(testbed.TB) testbed.Database{"postgres": testbed.PostgresDatabase, "mysql": testbed.MySQLDatabase}[kind](t)
 	database.Exec(t,
 		"create table users (id bigint primary key, name varchar(50), last_video_id bigint, muted boolean, version int)",
 		"insert into users values (42, 'Ann', 7, false, 1), (43, 'Mute', null, true, 1)")
@@ -108,10 +109,12 @@ func startHomepage(t *testing.T, kind string, database testbed.Database) *homepa
 		"videos": testbed.StartProxy(t, h.videos.Listener.Addr().String()), "recs": testbed.StartProxy(t, h.recs.addr),
 	}
 	changes := []string{"postgres:", kind + ":", "videos:8080", h.network["videos"].Addr, "recs:9000", h.network["recs"].Addr}
-	if !testbed.Full() {
-		changes = append(changes, "80ms", "480ms", "30ms", "400ms", "120ms", "480ms", "budget: 250ms", "budget: 1200ms\n      answer_reserve: 400ms")
+	if slow > 1 {
+		times := func(ms time.Duration) string { return (slow * ms * time.Millisecond).String() }
+		changes = append(changes, "80ms", times(80), "30ms", times(80), "120ms", times(80), "cluster_max_in_flight", "timeout: "+times(1000)+", cluster_max_in_flight",
+			"250ms", times(250)+"\n      answer_reserve: "+times(70), "\n  routes:", "\n  budget: 40s\n  routes:")
 	}
-	h.budget = testbed.Size(1200*time.Millisecond, 250*time.Millisecond)
+	h.budget = slow * 250 * time.Millisecond
 	h.gateway = startWith(t, testbed.WeirOptions{
 		Config: strings.NewReplacer(changes...).Replace(homepageConfig),
 		Files:  map[string]string{"popular.json": `{"videos": []}`},
@@ -130,15 +133,17 @@ func (h *homepage) awaitHealth() {
 	})
 }
 
-func eachServer(t *testing.T, drill func(*testing.T, *homepage)) {
-	t.Run("postgres", func(t *testing.T) {
-		t.Parallel()
-		drill(t, startHomepage(t, "postgres", testbed.PostgresDatabase(t)))
-	})
-	t.Run("mysql", func(t *testing.T) {
-		t.Parallel()
-		drill(t, startHomepage(t, "mysql", testbed.MySQLDatabase(t)))
-	})
+// eachServer runs the config as written at full size, and otherwise begins at a
+// pace that a busy machine can keep.
+func eachServer(t *testing.T, drill func(testing.TB, *homepage)) {
+	for _, kind := range []string{"postgres", "mysql"} {
+		t.Run(kind, func(t *testing.T) {
+			t.Parallel()
+			guardtest.Timed(t, func(t testing.TB, slow time.Duration) {
+				drill(t, startHomepage(t, kind, slow*testbed.Size[time.Duration](4, 1)))
+			})
+		})
+	}
 }
 
 const (
@@ -149,7 +154,7 @@ const (
 
 func TestTheHomePage(t *testing.T) {
 	t.Parallel()
-	eachServer(t, func(_ *testing.T, h *homepage) {
+	eachServer(t, func(_ testing.TB, h *homepage) {
 		ann := as("42")
 		h.get("/home", ann...).is(200, homeWhole)
 		h.get("/home").fails(401, "unauthenticated", "")
@@ -175,12 +180,12 @@ func TestTheHomePage(t *testing.T) {
 
 func TestEachSourceFailsInTurn(t *testing.T) {
 	t.Parallel()
-	eachServer(t, func(t *testing.T, h *homepage) {
+	eachServer(t, func(t testing.TB, h *homepage) {
 		exec := func(statement string) func() {
 			return func() { _, err := h.db.Exec(statement); must(t, err) }
 		}
 		command := func(args ...any) func() { return func() { must(t, h.redis.Do(t.Context(), args...).Err()) } }
-		delay := func(source string) func() { return func() { h.network[source].Delay(time.Minute) } }
+		delay := func(source string) func() { return func() { h.network[source].Delay(time.Hour) } }
 		const noResume = `{` + profile + `,"resume":null,` + forAnn + `}`
 		for _, fault := range []struct {
 			source, part   string

@@ -26,7 +26,7 @@ sources:
   list: {http: %q, `+patient+`}
   mirror: {http: "%s/base/", headers: {X-Key: k}, `+patient+`}
 gateway:
-  budget: 9s
+  budget: 40s
   routes:
     GET /tag/{id}:
       public: true
@@ -52,6 +52,10 @@ gateway:
           forward_headers: [X-Forwarded-For]
           headers: {X-User: "user {auth.sub}"}
           body: {n: "{body.n}", note: "{body.note?}", all: "{body}"}
+    POST /long:
+      public: true
+      parts:
+        a: {from: mirror, get: "/{body.path?a}?id={body.ids?}", headers: {X-User: "{body.user?}"}}
     GET /greeting:
       public: true
       parts:
@@ -84,6 +88,10 @@ gateway:
 	g.send("PATCH /headers", `{}`, as("7")...).fails(400, "invalid", "a")
 	g.send("PATCH /headers", `{"n":1,"n":2}`, as("7")...).fails(400, "invalid", "")
 	g.send("PATCH /headers", strings.Repeat("[", 1<<19), as("7")...).fails(400, "invalid", "")
+	long := strings.Repeat("1", 70<<10)
+	for _, body := range []string{`{"path":` + long + `}`, `{"user":` + long + `}`, `{"ids":[` + strings.Repeat("1,", 20<<10) + `1]}`} {
+		g.send("POST /long", body).fails(400, "invalid", "a")
+	}
 	if calls := mirror.calls.Load() - before; calls != 0 {
 		t.Errorf("%d refused requests reached the source", calls)
 	}
@@ -113,7 +121,7 @@ func TestWhatASourceMayAnswer(t *testing.T) {
 sources:
   b: {http: %q, breaker: {disabled: true}, `+patient+`}
 gateway:
-  budget: 9s
+  budget: 40s
   routes:
     GET /:
       public: true
@@ -169,7 +177,7 @@ func TestPartsRunTogetherUnlessOneNeedsAnother(t *testing.T) {
 sources:
   b: {http: %q, `+patient+`}
 gateway:
-  budget: 9s
+  budget: 40s
   routes:
     GET /:
       public: true
@@ -241,7 +249,7 @@ sources:
   b: {http: %q, breaker: {probe_interval: 1h}, `+patient+`}
 gateway:
   routes:
-    GET /: {public: true, budget: 9s, %s}
+    GET /: {public: true, budget: 40s, %s}
 `, b.URL, route)
 		for range 51 {
 			if a := g.get("/"); a.Status != http.StatusNotFound {
@@ -267,9 +275,9 @@ func TestReadsAreRetriedAndWritesAreNot(t *testing.T) {
 	b := startBackend(t, nil)
 	g := start(t, `
 sources:
-  b: {http: %q, timeout: 8s, retry: {attempts: 2, backoff: 1ms}}
+  b: {http: %q, timeout: 25s, retry: {attempts: 2, backoff: 1ms}}
 gateway:
-  budget: 9s
+  budget: 40s
   routes:
     POST /read: {public: true, parts: {a: {from: b, post: /, body: [1], read_only: true}}}
     POST /write: {public: true, parts: {a: {from: b, post: /, body: [1]}}}

@@ -92,11 +92,12 @@ func TestAShutdownFinishesRequestsInFlight(t *testing.T) {
 		fmt.Fprint(w, "1")
 	})
 	g := start(t, `
+shutdown: {grace: 1m}
 sources:
   b: {http: %q, `+patient+`}
 gateway:
   routes:
-    GET /: {public: true, budget: 9s, parts: {a: {from: b, get: /}, b: {from: b, get: /, after: [a]}}}
+    GET /: {public: true, budget: 40s, parts: {a: {from: b, get: /}, b: {from: b, get: /, after: [a]}}}
 `, b.URL)
 	var client sync.WaitGroup
 	client.Go(func() { g.get("/").is(200, `{"a":1,"b":1}`) })

@@ -30,18 +30,19 @@ const (
 	secret = "a secret for the drills, 32 bytes or more"
 
 	// patient is for sources whose timing is not under test, on a busy machine.
-	patient = "timeout: 8s"
+	patient = "timeout: 25s"
 )
 
 // gateway is a running Weir, seen from a client.
 type gateway struct {
 	*testbed.Weir
-	t      *testing.T
+	t      testing.TB
 	client *http.Client
+	scheme string
 }
 
 // start serves config, after filling in args as fmt does.
-func start(t *testing.T, config string, args ...any) *gateway {
+func start(t testing.TB, config string, args ...any) *gateway {
 	t.Helper()
 	return startWith(t, testbed.WeirOptions{Config: fmt.Sprintf(config, args...)})
 }
@@ -53,9 +54,9 @@ func withSecret(config string) string {
 	return fmt.Sprintf("auth: {secret: %q}\n%s", secret, config)
 }
 
-func startWith(t *testing.T, options testbed.WeirOptions) *gateway {
+func startWith(t testing.TB, options testbed.WeirOptions) *gateway {
 	t.Helper()
-	options.Config = withSecret(options.Config)
+	options.Config, options.Patient = withSecret(options.Config), true
 	if options.Services == nil {
 		options.Services = []string{"gateway"}
 	}
@@ -63,7 +64,7 @@ func startWith(t *testing.T, options testbed.WeirOptions) *gateway {
 		Timeout: testbed.Patience, Transport: &http.Transport{MaxIdleConnsPerHost: 1024, DisableCompression: true},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
-	g := &gateway{testbed.StartWeir(t, options), t, client}
+	g := &gateway{testbed.StartWeir(t, options), t, client, "http"}
 	t.Cleanup(client.CloseIdleConnections)
 	return g
 }
@@ -73,14 +74,14 @@ type answer struct {
 	took time.Duration
 	err  error
 	what string
-	t    *testing.T
+	t    testing.TB
 }
 
 // try sends a request such as "GET /home", with headers as name, value pairs.
 func (g *gateway) try(ctx context.Context, what string, body io.Reader, header ...string) answer {
 	method, target, _ := strings.Cut(what, " ")
 	a := answer{what: what, t: g.t}
-	request, err := http.NewRequestWithContext(ctx, method, "http://"+g.Gateway+target, body)
+	request, err := http.NewRequestWithContext(ctx, method, g.scheme+"://"+g.Gateway+target, body)
 	if err != nil {
 		panic(err)
 	}
@@ -164,7 +165,7 @@ type backend struct {
 	handler atomic.Pointer[http.HandlerFunc]
 }
 
-func newBackend(t *testing.T, handler http.HandlerFunc) *backend {
+func newBackend(t testing.TB, handler http.HandlerFunc) *backend {
 	b := &backend{}
 	b.become(handler)
 	b.Server = httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -189,7 +190,7 @@ func newBackend(t *testing.T, handler http.HandlerFunc) *backend {
 	return b
 }
 
-func startBackend(t *testing.T, handler http.HandlerFunc) *backend {
+func startBackend(t testing.TB, handler http.HandlerFunc) *backend {
 	b := newBackend(t, handler)
 	b.Start()
 	return b
@@ -234,11 +235,11 @@ type recs struct {
 	code atomic.Uint32 // to fail with
 }
 
-func startRecs(t *testing.T, options ...grpc.ServerOption) *recs {
+func startRecs(t testing.TB, options ...grpc.ServerOption) *recs {
 	return startRecsAt(t, "127.0.0.1:0", options...)
 }
 
-func startRecsAt(t *testing.T, addr string, options ...grpc.ServerOption) *recs {
+func startRecsAt(t testing.TB, addr string, options ...grpc.ServerOption) *recs {
 	listener, err := net.Listen("tcp", addr)
 	must(t, err)
 	r := &recs{addr: listener.Addr().String()}
@@ -259,7 +260,7 @@ func startRecsAt(t *testing.T, addr string, options ...grpc.ServerOption) *recs 
 	return r
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

@@ -70,7 +70,7 @@ func TestSQLParts(t *testing.T) {
 sources:
   db: {%s, max_in_flight: 2, max_body: 200KiB, `+patient+`}
 gateway:
-  budget: 9s
+  budget: 40s
   routes:
     POST /things:
       public: true
@@ -141,7 +141,7 @@ sources:
   pg: {postgres: %q, `+patient+`}
   my: {mysql: %q, `+patient+`}
 gateway:
-  budget: 9s
+  budget: 40s
   routes:
     GET /pg:
       public: true
