@@ -185,8 +185,12 @@ gateway:
   routes:
     GET /: {budget: 40s, parts: {a: {from: b, get: "/{auth.sub}"}}}
 `, provider.URL, startBackend(t, echo()).URL)
-	g.get("/", first...).is(200, `{"a":{"got":"GET /first"}}`)
-	g.get("/", publish("second")...).is(200, `{"a":{"got":"GET /second"}}`)
+	known := func(token []string, id string) {
+		// The keys are fetched once a second at most.
+		testbed.Eventually(t, id+" is known", func() bool { return g.get("/", token...).Body == `{"a":{"got":"GET /`+id+`"}}` })
+	}
+	known(first, "first")
+	known(publish("second"), "second")
 	g.get("/", as("ann")...).fails(401, "unauthenticated", "")
 }
 
