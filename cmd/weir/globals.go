@@ -66,11 +66,16 @@ func (g *globals) client() (*admin.Client, error) {
 		}
 		return client, nil
 	}
+	running, _ := g.dataDir().Read(datadir.AdminURL) // absent when no server uses this folder
 	cfg, err := g.loadConfig()
 	if err != nil {
-		return nil, err
+		// A server outlives a broken file, and this shell may lack its secrets. Neither may keep an operator from a switch.
+		generated, _ := g.dataDir().Read(datadir.AdminKey)
+		if client.URL, client.Key = running, cmp.Or(client.Key, generated); client.URL == "" || client.Key == "" {
+			return nil, err
+		}
+		return client, nil
 	}
-	running, _ := g.dataDir().Read(datadir.AdminURL) // absent when no server uses this folder
 	client.URL = cmp.Or(running, cfg.Admin.URL())
 	if cfg.Admin.TLS != nil {
 		pinned, err := cfg.Admin.TLS.Pinned()

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"strings"
@@ -18,7 +19,8 @@ func serveCommand(g *globals) *cobra.Command {
 		ValidArgs: app.ServiceNames(),
 		RunE: func(cmd *cobra.Command, services []string) error {
 			return app.Serve(app.Options{
-				ConfigFile: g.configFile(), Data: g.dataDir(), ListenHost: listenHost, Services: services,
+				ConfigFile: cmp.Or(g.config, defaultConfigFile), ConfigAwaited: g.configFile() == "",
+				Data: g.dataDir(), ListenHost: listenHost, Services: services,
 				Version: version(), Out: cmd.OutOrStdout(), Log: cmd.ErrOrStderr(),
 			})
 		},

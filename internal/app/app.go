@@ -37,12 +37,14 @@ const flushGrace = 4 * time.Second
 
 // Options is what the command line says.
 type Options struct {
-	ConfigFile string // empty: the defaults
-	Data       datadir.Dir
-	ListenHost string   // empty: as configured
-	Services   []string // empty: all
-	Version    string
-	Out, Log   io.Writer
+	ConfigFile string
+	// ConfigAwaited starts from the defaults, and takes up ConfigFile once it exists.
+	ConfigAwaited bool
+	Data          datadir.Dir
+	ListenHost    string   // empty: as configured
+	Services      []string // empty: all
+	Version       string
+	Out, Log      io.Writer
 }
 
 // service is one of the things that `weir serve` can run.
@@ -139,7 +141,7 @@ func (a *App) runs(name string) bool {
 }
 
 func (a *App) loadConfig(context.Context) error {
-	source, err := config.Read(a.options.ConfigFile)
+	source, err := a.readConfig()
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"io/fs"
 	"net/http"
 	"os"
 	"reflect"
@@ -62,9 +63,6 @@ func (a *App) watchConfig(ctx context.Context, hangups <-chan os.Signal) {
 	poll, certificates := time.NewTicker(configPoll), time.NewTicker(certificatePoll)
 	defer poll.Stop()
 	defer certificates.Stop()
-	if a.options.ConfigFile == "" {
-		poll.Stop()
-	}
 	var before []byte
 	for {
 		select {
@@ -92,9 +90,6 @@ func (a *App) isUntried(text []byte) bool {
 }
 
 func (a *App) reload() (Reloaded, error) {
-	if a.options.ConfigFile == "" {
-		return Reloaded{}, errors.New("this node was started without a config file")
-	}
 	a.reloader.mu.Lock()
 	defer a.reloader.mu.Unlock()
 	a.reloadCertificates()
@@ -113,8 +108,18 @@ func (a *App) reload() (Reloaded, error) {
 	return result, nil
 }
 
-func (a *App) applyFileLocked() (*config.Config, error) {
+// readConfig takes a file that is still awaited as no file. One that was read
+// and has gone is an error, so that moving it away removes no route.
+func (a *App) readConfig() (config.Source, error) {
 	source, err := config.Read(a.options.ConfigFile)
+	if a.options.ConfigAwaited && a.reloader.tried == nil && errors.Is(err, fs.ErrNotExist) {
+		return config.Source{}, nil
+	}
+	return source, err
+}
+
+func (a *App) applyFileLocked() (*config.Config, error) {
+	source, err := a.readConfig()
 	if err != nil {
 		return nil, err
 	}

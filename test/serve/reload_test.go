@@ -55,8 +55,25 @@ func TestReloadTakesAGoodFileAndKeepsTheOldOneOverABadOne(t *testing.T) {
 		t.Errorf("a bad file got %+v", answer)
 	}
 
+	weir.CLI("switch", "off", "app") // the commands outlive the bad file too
+
 	// The file is unchanged, so only the signal can cause another try.
 	tries := strings.Count(weir.Logs(), "config refused")
 	weir.Signal(syscall.SIGHUP)
 	testbed.Eventually(t, "SIGHUP's reload", func() bool { return strings.Count(weir.Logs(), "config refused") > tries })
+}
+
+// The defaults have fixed ports, which a loopback address of this test's own keeps free.
+func TestAConfigWrittenAfterAStartWithoutOneIsTakenUp(t *testing.T) {
+	t.Parallel()
+	port := testbed.FreePort(t)
+	host := fmt.Sprintf("127.1.%d.%d", port/256, port%256)
+	serve := testbed.Command(t, "serve", "--listen-host", host)
+	weir := testbed.Start(t, serve)
+	testbed.Eventually(t, "the start", func() bool { return !weir.Running() || strings.Contains(weir.Logs(), "is running") })
+	if strings.Contains(weir.Logs(), "cannot listen") {
+		t.Skip(weir.Logs()) // macOS has one loopback address, and a server on 0.0.0.0 takes them all
+	}
+	writeFile(t, filepath.Join(serve.Dir, "weir.yaml"), routes(t)("/page"))
+	testbed.Eventually(t, "the route", func() bool { return get("http://"+host+":8081/page").Status == http.StatusOK })
 }
