@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -18,6 +19,9 @@ func Timed(t testing.TB, test func(t testing.TB, slow time.Duration)) {
 		try := &trial{TB: t}
 		if try.run(func() { test(try, slow) }); !try.Failed() {
 			return
+		}
+		if all := strings.Join(try.failures, "\n"); strings.Contains(all, "DATA RACE") {
+			t.Fatal(all) // no stall explains that, and the next try may miss it
 		}
 		t.Logf("trying again more slowly after: %q", try.failures)
 	}
