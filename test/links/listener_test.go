@@ -5,11 +5,13 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"regexp"
 	"strings"
 	"testing"
@@ -150,8 +152,8 @@ func TestSlowAndSilentClientsAreCut(t *testing.T) {
 				conn := dial()
 				defer conn.Close()
 				go send(conn)
-				got, _ := io.ReadAll(conn) // a reset is a cut too
-				return regexp.MustCompile("(?s)" + want).Match(got)
+				got, err := io.ReadAll(conn) // a reset is a cut too
+				return !errors.Is(err, os.ErrDeadlineExceeded) && regexp.MustCompile("(?s)"+want).Match(got)
 			})
 		}
 		for sent, want := range map[string]string{
@@ -169,9 +171,18 @@ func TestSlowAndSilentClientsAreCut(t *testing.T) {
 			}
 		})
 
-		dial() // says nothing, not even a handshake
+		silent, err := net.Dial("tcp", n.Links) // not even a handshake
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer silent.Close()
+		_ = silent.SetDeadline(time.Now().Add(testbed.Patience))
+		if got, err := io.ReadAll(silent); err != nil || len(got) > 0 {
+			t.Errorf("a silent client got %q, %v", got, err)
+		}
 		deaf := dial()
-		_, _ = io.WriteString(deaf, strings.Repeat(wholeRequest, 2000)) // 16 MB of answers, never read
+		_, _ = io.WriteString(deaf, strings.Repeat(wholeRequest, 2000)) // for 16 MB of answers
+		_, _ = deaf.Read(make([]byte, 1))                               // so it has been accepted
 		n.awaitNoConnections()
 	})
 }

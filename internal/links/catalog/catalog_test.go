@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -8,11 +9,13 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/weirproject/weir/internal/cluster"
 	"github.com/weirproject/weir/internal/links/link"
 	"github.com/weirproject/weir/internal/store"
 	"github.com/weirproject/weir/internal/store/storetest"
+	"github.com/weirproject/weir/internal/testbed"
 )
 
 func eachStore(t *testing.T, test func(*testing.T, *Catalog)) {
@@ -69,6 +72,32 @@ func TestOneOfTheCreatesThatRaceForACodeWins(t *testing.T) {
 		stored, err := c.After(t.Context(), 0, 1000)
 		if err != nil || len(stored) != 25 || slices.ContainsFunc(stored, func(l *link.Link) bool { return winners[l.Key] != l.URL }) {
 			t.Errorf("%d links, %v; the winners were %v", len(stored), err, winners)
+		}
+	})
+}
+
+func TestAStampIsNotGivenOutAgainAfterAFailover(t *testing.T) {
+	eachStore(t, func(t *testing.T, c *Catalog) {
+		key := link.Key{Code: "a"}
+		if _, err := c.Create(t.Context(), link.Link{Key: key}, ""); err != nil {
+			t.Fatal(err)
+		}
+		var stamps []int64
+		c.Watch(Watcher{Edited: func(_ string, stamp int64) { stamps = append(stamps, stamp) }})
+		for range 2 {
+			_, err := c.Update(t.Context(), key, func(*link.Link) error { return nil })
+			err = errors.Join(err, c.db.Write(t.Context(), func(ctx context.Context, tx *store.Tx) error {
+				_, err := tx.Exec(ctx, `DELETE FROM link_stamps`) // as on a replica that the edit never reached
+				return err
+			}))
+			if err != nil {
+				t.Fatal(err)
+			}
+			edited := time.Now()
+			testbed.Eventually(t, "the clock to move", func() bool { return time.Since(edited) > time.Millisecond })
+		}
+		if len(stamps) != 2 || stamps[1] <= stamps[0] {
+			t.Errorf("the stamps were %v", stamps)
 		}
 	})
 }

@@ -258,7 +258,7 @@ func TestAFullBacklogGivesUpDetailBeforeTotals(t *testing.T) {
 		for _, t := range totals {
 			stored += t.Clicks
 		}
-		if status := n.backlog.report(); status.lost == 0 || status.waiting != 0 || stored+status.lost != int64(len(links)) {
+		if status := n.backlog.report(); status.lost == 0 || n.reported != status || status.waiting != 0 || stored+status.lost != int64(len(links)) {
 			t.Errorf("of %d clicks %d are stored, and the status is %+v", len(links), stored, status)
 		}
 	})

@@ -8,7 +8,7 @@
 //     pages of neighbouring links, adds them to each page's totals, and keeps
 //     their detail as one chunk a page.
 //  4. When a page has enough chunks, they settle into a summary for each link
-//     and quarter hour.
+//     and quarter hour. A deleted link's go the same way: see [Forget].
 //
 // So the rows written follow the number of links in use, not the traffic. Every
 // step may be retried, cut short, or run by two nodes at once: journal rows are
@@ -34,6 +34,7 @@ var Schema = store.Schema{Name: "clicks", Versions: [][]string{{
 		chunk_bytes BIGINT NOT NULL,
 		totals      {{blob}} NOT NULL
 	)`,
+	// entry only orders a page's chunks.
 	`CREATE TABLE click_chunks (page INTEGER NOT NULL, entry BIGINT NOT NULL, records {{blob}} NOT NULL, PRIMARY KEY (page, entry))`,
 	`CREATE TABLE click_summaries (
 		link    BIGINT NOT NULL,
