@@ -1,10 +1,12 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
 	"strings"
 	"time"
 
@@ -12,6 +14,7 @@ import (
 
 	"github.com/weirproject/weir/guard"
 	"github.com/weirproject/weir/guard/guardredis"
+	"github.com/weirproject/weir/internal/rawsocket"
 )
 
 // clusterSuffix ends the scheme of a Redis Cluster's URL.
@@ -35,6 +38,12 @@ func ParseRedisURL(url string) (RedisURL, error) {
 	options, err := redis.ParseURL(url)
 	if err != nil {
 		return nil, errRedisURL
+	}
+	options.DialTimeout = cmp.Or(options.DialTimeout, 5*time.Second) // go-redis's default, which its dialer here would miss
+	dial := redis.NewDialer(options)
+	options.Dialer = func(ctx context.Context, network, addr string) (net.Conn, error) {
+		conn, err := dial(ctx, network, addr)
+		return rawsocket.Wrap(conn), err
 	}
 	return func(g *guard.Guard) redis.UniversalClient { return guardredis.NewClient(g, options) }, nil
 }
