@@ -21,7 +21,7 @@ func FuzzAParcelSurvivesBeingPassedOn(f *testing.F) {
 	f.Add(parcelOf(eventTag, &protocol.Push{Channel: "a", Join: new(protocol.Join)}).Body)
 	f.Add([]byte{})
 	describe := func(p *wire.Publication) string {
-		return fmt.Sprint(p.Channel, p.Data, p.Tags, p.Info.GetUser(), p.Offset, p.Version, p.Born.UnixMicro(), p.Notice, p.Hint)
+		return fmt.Sprint(p.Channel, string(p.Data), p.Tags, p.Info.GetUser(), p.Offset, p.Version, p.Born.UnixMicro(), p.Notice, p.Hint)
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
 		p, event := unpack(body)

@@ -351,7 +351,7 @@ func TestClientsThatAreLateAreClosed(t *testing.T) {
 func TestHeartbeats(t *testing.T) {
 	eachTransport(t, func(c *socket.Config, _ *listen.Timeouts) {
 		c.PingInterval, c.PongTimeout = 100*time.Millisecond, 2*time.Second
-	}, func(t *testing.T, b *bed) {
+	}, func(_ *testing.T, b *bed) {
 		answering, alive := b.dial()
 		silent, dead := b.dial()
 		alive.Establish()
