@@ -26,6 +26,8 @@ type partFailure struct {
 	part   string
 	passed bool // pass_errors lists it
 	err    error
+	// unavoidable says that every request of the route would have made this call.
+	unavoidable bool
 }
 
 func (f *partFailure) Error() string { return f.part + ": " + f.err.Error() }
@@ -53,12 +55,16 @@ func (v *visit) aggregate(ctx context.Context, cancel context.CancelFunc) error 
 }
 
 func (f *fanOut) runAll() error {
+	if refusal := f.route.crowd.enter(f.arrived); refusal != nil {
+		return refusal
+	}
 	for _, p := range f.route.first[1:] {
 		f.start(p)
 	}
 	f.run(f.route.first[0])
 	f.running.Wait()
-	if failure := f.failure.Load(); failure != nil {
+	failure := f.failure.Load()
+	if f.route.crowd.leave(failure); failure != nil {
 		return failure
 	}
 	return nil

@@ -95,7 +95,9 @@ func (p *part) run(ctx context.Context, v *visit) *partFailure {
 			return &partFailure{part: p.name, err: err, passed: true}
 		}
 		if value, res.from = p.fallback.find(v.route.table.memory, key, err); value == nil {
-			return &partFailure{part: p.name, err: err}
+			// A stale page stands in only after the other parts have had their say.
+			unavoidable := p.when == nil && p.unless == nil && !p.remembers() && v.route.fallback.stale == 0
+			return &partFailure{part: p.name, err: err, unavoidable: unavoidable}
 		}
 	}
 	v.scope.Parts[p.index] = value

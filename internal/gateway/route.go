@@ -39,6 +39,7 @@ type route struct {
 	pageID   memo.Key
 	inputs   []*ref.Ref // all that the page takes from its client
 	answers  sync.Pool  // of *[]byte
+	crowd    crowd
 
 	gateway *Gateway
 	table   *table
