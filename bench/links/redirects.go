@@ -65,7 +65,7 @@ const createBody = `{"url":"https://example.com/new/article?utm_source=newslette
 
 func (s *servers) creates(b *harness.B) {
 	weir, peer := s.weir(), s.textbook()
-	contender := func(name, addr string, pids ...int) harness.Contender {
+	contender := func(name, addr string, database harness.Cores, pids ...int) harness.Contender {
 		load := harness.Load{
 			URL: "http://" + addr + "/api/links", Connections: 128, Check: `status == 201 and body:find('"code"')`, Sampled: true,
 			Headers: []string{"Content-Type: application/json", "X-API-Key: " + weir.AdminKey},
@@ -75,11 +75,17 @@ func (s *servers) creates(b *harness.B) {
 			if addr == weir.Admin {
 				b.ProfileWeir(weir)
 			}
+			b.Pin(s.mariadb.PID, database)
+			defer b.Pin(s.mariadb.PID, harness.LoadCores)
 			return b.Wrk(load, pids...)
 		}}
 	}
-	results := b.Compare(contender("weir", weir.Admin, weir.PID), contender("textbook", peer.Addr, peer.PID, s.mariadb.PID))
-	results.Ratio(harness.Rate, "weir", "textbook", 1.5)
+	// Weir's SQLite is on Weir's one core, whereas MariaDB can have another.
+	const oneCore, twoCores = "textbook, MariaDB on its core", "textbook, MariaDB on the load's core"
+	results := b.Compare(contender("weir", weir.Admin, harness.LoadCores, weir.PID),
+		contender(oneCore, peer.Addr, harness.ServerCore, peer.PID, s.mariadb.PID), contender(twoCores, peer.Addr, harness.LoadCores, peer.PID, s.mariadb.PID))
+	results.Ratio(harness.Rate, "weir", oneCore, 1.5)
+	results.Ratio(harness.Rate, "weir", twoCores, 1.5)
 }
 
 var readsPerCreate = harness.Metric{Name: "reads a create"}

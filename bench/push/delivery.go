@@ -87,8 +87,10 @@ func broadcastAndUnicast(b *harness.B) {
 			}),
 			singleCPU: a.costOf(func() { a.unicasts(len(a.members)/5, 1) }),
 		}
-	})
+	}, floor)
 	results.Ratio(broadcastCPU, weir, library, 1.3)
+	harness.AtMost("a broadcast's CPU over the write loop's", results.Advantage(broadcastCPU, floor, weir), 1.15)
+	results.Ratio(batchedCPU, floor, library, 0)
 	results.Ratio(batchedCPU, weir, library, 1.5)
 	results.Ratio(busyCPU, weir, library, 1.5)
 	results.Ratio(singleCPU, weir, library, 0)

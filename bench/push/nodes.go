@@ -53,7 +53,7 @@ func acrossNodes(b *harness.B) {
 	}
 	two, six := weirOn(2), weirOn(6)
 	peer := contender(library+", 2 nodes", func(b *harness.B, redis *testbed.Redis) []*server {
-		return []*server{startLibrary(b, redis.Addr), startLibrary(b, redis.Addr)}
+		return []*server{startPeer(b, library, redis.Addr), startPeer(b, library, redis.Addr)}
 	})
 	results := b.Compare(two, six, peer)
 	for _, metric := range []harness.Metric{batchedCPU, singleCPU} {

@@ -47,9 +47,9 @@ push:
 	return &server{pid: w.PID, clients: w.Push, api: w.Admin, key: w.AdminKey, weir: w}
 }
 
-func startLibrary(b *harness.B, args ...string) *server {
+func startPeer(b *harness.B, name string, args ...string) *server {
 	addr := testbed.FreeAddr(b)
-	peer := b.StartPeer(harness.ServerCore, library, append([]string{addr}, args...)...)
+	peer := b.StartPeer(harness.ServerCore, name, append([]string{addr}, args...)...)
 	peer.Await(func() bool { return testbed.Listening(addr) })
 	return &server{pid: peer.PID, clients: addr, api: peer.Addr}
 }
@@ -66,7 +66,7 @@ func start(b *harness.B, name string, secure bool) (s *server) {
 	if name == weir {
 		s = startWeir(b, testbed.WeirOptions{}, lines...)
 	} else {
-		s = startLibrary(b, files...)
+		s = startPeer(b, name, files...)
 	}
 	if secure {
 		s.tls = certificate.Client
@@ -74,12 +74,13 @@ func start(b *harness.B, name string, secure bool) (s *server) {
 	return s
 }
 
-// both compares Weir and the library, each started afresh for every round.
-func both(b *harness.B, secure bool, round func(*harness.B, *server) harness.Sample) harness.Results {
-	contender := func(name string) harness.Contender {
-		return harness.Contender{Name: name, Round: func(b *harness.B) harness.Sample { return round(b, start(b, name, secure)) }}
+// both compares Weir, the library and any other peers, each started afresh for every round.
+func both(b *harness.B, secure bool, round func(*harness.B, *server) harness.Sample, others ...string) harness.Results {
+	var contenders []harness.Contender
+	for _, name := range append([]string{weir, library}, others...) {
+		contenders = append(contenders, harness.Contender{Name: name, Round: func(b *harness.B) harness.Sample { return round(b, start(b, name, secure)) }})
 	}
-	return b.Compare(contender(weir), contender(library))
+	return b.Compare(contenders...)
 }
 
 var apiClient = &http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 512}, Timeout: time.Minute}

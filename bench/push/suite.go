@@ -6,7 +6,7 @@ import "github.com/weirproject/weir/bench/harness"
 
 // Suite is run by `go run . push`.
 var Suite = harness.Suite{Name: "push", Run: run, Peers: map[string]func([]string) error{
-	library: serveLibrary, audiencePeer: runAudience,
+	library: serveLibrary, floor: serveWriteLoop, audiencePeer: runAudience,
 }}
 
 const connections = 15_000
