@@ -3,14 +3,14 @@ package guardhttp
 import (
 	"context"
 	"net/http"
-	"runtime"
 	"time"
 
 	"github.com/weirproject/weir/guard"
 )
 
 // Admission is a server's door. A request waits briefly for a slot in the gate
-// (20 ms by default) and is otherwise answered 429 with Retry-After.
+// (20 ms by default) and is otherwise answered 429 with Retry-After, after
+// [PaceRefusal].
 type Admission struct {
 	// Gate bounds the requests in progress. Several handlers may share one.
 	Gate *guard.Gate
@@ -44,8 +44,8 @@ func (a Admission) Wrap(next http.Handler) http.Handler {
 		}
 		slot, err := a.Gate.Enter(ctx)
 		if err != nil {
+			PaceRefusal(ctx)
 			ProblemOf(err).Write(w)
-			runtime.Gosched() // or clients that ask again at once would run ahead of the admitted requests
 			return
 		}
 		defer slot.Release()

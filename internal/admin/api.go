@@ -7,7 +7,6 @@ import (
 	"context"
 	"log/slog"
 	"net/http"
-	"runtime"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -112,9 +111,12 @@ func (a *API) Handle(scope Scope, op huma.Operation, handler func(http.ResponseW
 		if key == nil {
 			return
 		}
-		defer pass.release()
-		if err := handler(w, r); err != nil {
-			explain(op.OperationID, err).Write(w)
+		err := func() error {
+			defer pass.release()
+			return handler(w, r)
+		}()
+		if err != nil {
+			refuse(w, r, explain(op.OperationID, err))
 		}
 	})
 }
@@ -139,10 +141,16 @@ func (a *API) admit(w http.ResponseWriter, r *http.Request, scope Scope, maxBody
 		if err == nil {
 			return key, pass
 		}
-		guardhttp.ProblemOf(err).Write(w)
-		runtime.Gosched() // or clients that ask again at once would run ahead of the admitted calls
+		refuse(w, r, guardhttp.ProblemOf(err))
 	}
 	return nil, pass{}
+}
+
+func refuse(w http.ResponseWriter, r *http.Request, problem *guardhttp.Problem) {
+	if problem.RetryAfterHeader() != "" {
+		guardhttp.PaceRefusal(r.Context())
+	}
+	problem.Write(w)
 }
 
 func unauthenticated(w http.ResponseWriter) {

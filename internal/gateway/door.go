@@ -6,7 +6,6 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
-	"runtime"
 	"strings"
 	"time"
 
@@ -54,15 +53,21 @@ func (r *route) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 	err := v.serve()
 	begun := v.status != 0
 	if err != nil && !begun {
+		v.pace(err)
 		v.refuse(err)
-		// A refused client that asks again at once keeps its goroutine in the scheduler's
-		// local queue, ahead of admitted calls that the network has woken. Under overload
-		// those would time out unread, so a refusal goes to the back first.
-		runtime.Gosched()
 	}
 	v.record(err)
 	if _, passed := errors.AsType[passedOn](err); err != nil && begun && !passed {
 		panic(http.ErrAbortHandler) // so that a short answer cannot look whole
+	}
+}
+
+// pace keeps a flood of refusals from taking the CPU that the admitted requests need.
+func (v *visit) pace(refusal error) {
+	if guardhttp.ProblemOf(refusal).RetryAfterHeader() != "" {
+		ctx, cancel := context.WithDeadline(v.r.Context(), v.deadline.Add(-v.route.limits.AnswerReserve))
+		defer cancel()
+		guardhttp.PaceRefusal(ctx)
 	}
 }
 

@@ -17,6 +17,10 @@ import (
 
 const acceptRetryDelay = 20 * time.Millisecond
 
+// refusalsAtOnce, between pauses of a millisecond, leave most of a core to the
+// connections that were admitted. The rest wait in the kernel's backlog.
+const refusalsAtOnce = 2
+
 var errNoKeyPair = errors.New("needs both cert and key")
 
 // Listener is a net.Listener that refuses connections past its cap and wraps
@@ -34,6 +38,7 @@ type Listener struct {
 	certificate atomic.Pointer[tls.Certificate]
 	own, shared *Room
 	refused     prometheus.Counter
+	refusals    int // Accept's own count
 }
 
 // Open starts listening. Its connections also take from shared, unless that is nil.
@@ -158,6 +163,9 @@ func (l *Listener) refuse(socket *net.TCPConn) {
 		_, _ = socket.Write(Refusal) // best effort
 	}
 	socket.Close()
+	if l.refusals++; l.refusals%refusalsAtOnce == 0 {
+		time.Sleep(time.Millisecond)
+	}
 }
 
 // Close stops accepting. Open connections stay open.
