@@ -19,9 +19,7 @@ func (s *Service) register(api *admin.API) {
 		return huma.Operation{OperationID: id, Method: method, Path: path, Summary: summary, Tags: []string{"links"}, MaxBodyBytes: maxRequestBytes}
 	}
 	const scope, one = admin.ScopeLinks, "/api/links/{code}"
-	create := op("create-link", http.MethodPost, "/api/links", "Make a link")
-	create.DefaultStatus = http.StatusCreated
-	admin.Register(api, scope, create, s.create)
+	s.registerCreate(api, op("create-link", http.MethodPost, "/api/links", "Make a link"))
 	admin.Register(api, scope, op("list-links", http.MethodGet, "/api/links", "List or search links, the last added first"), s.list)
 	admin.Register(api, scope, op("get-link", http.MethodGet, one, "Read a link"), s.get)
 	admin.Register(api, scope, op("edit-link", http.MethodPatch, one, "Change a link"), s.edit)

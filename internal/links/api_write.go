@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"errors"
 	"net/http"
 	"reflect"
 	"strings"
@@ -18,20 +17,6 @@ import (
 	"github.com/weirproject/weir/internal/links/link"
 	"github.com/weirproject/weir/internal/store"
 )
-
-const maxIdempotencyKeyBytes = 255
-
-// NewLink asks for a link.
-type NewLink struct {
-	URL          string     `json:"url"`
-	Code         string     `json:"code,omitempty" doc:"Absent: six random characters"`
-	Domain       string     `json:"domain,omitempty" doc:"A configured host; absent for the default domain"`
-	Title        string     `json:"title,omitempty"`
-	Tags         []string   `json:"tags,omitempty"`
-	ForwardQuery *bool      `json:"forward_query,omitempty" doc:"Whether a visitor's query is added to the URL; true if absent"`
-	ExpiresAt    *time.Time `json:"expires_at,omitempty" nullable:"true"`
-	MaxClicks    *int64     `json:"max_clicks,omitempty" nullable:"true" minimum:"1" maximum:"1000000000000000"`
-}
 
 // LinkEdit changes the members that it has.
 type LinkEdit struct {
@@ -61,11 +46,6 @@ func (removable[T]) Schema(registry huma.Registry) *huma.Schema {
 	return schema
 }
 
-type createRequest struct {
-	IdempotencyKey string `header:"Idempotency-Key" doc:"A repeat within 24 hours returns the first link"`
-	Body           NewLink
-}
-
 // Version is the condition of an edit or a delete.
 type Version struct {
 	IfMatch string `header:"If-Match" doc:"The link's ETag; any other gets 412"`
@@ -80,40 +60,6 @@ type editRequest struct {
 type deleteRequest struct {
 	Address
 	Version
-}
-
-func (s *Service) create(ctx context.Context, in *createRequest) (*linkAnswer, error) {
-	body := &in.Body
-	domain, err := s.configuredDomain(body.Domain)
-	if err != nil {
-		return nil, err
-	}
-	if len(in.IdempotencyKey) > maxIdempotencyKeyBytes {
-		return nil, admin.Invalid("the Idempotency-Key is longer than %d bytes", maxIdempotencyKeyBytes)
-	}
-	if body.Code != "" {
-		if err := link.CheckCode(body.Code); err != nil {
-			return nil, admin.Invalid("%v", err)
-		}
-	}
-	draft := link.Link{Key: link.Key{Domain: domain.Name, Code: body.Code}}
-	edit := LinkEdit{URL: &body.URL, Title: &body.Title, Tags: &body.Tags, ForwardQuery: body.ForwardQuery}
-	if body.ExpiresAt != nil {
-		draft.ExpiresAt = *body.ExpiresAt
-	}
-	if body.MaxClicks != nil {
-		draft.MaxClicks = *body.MaxClicks
-	}
-	if err := s.apply(&edit, &draft); err != nil {
-		return nil, err
-	}
-	l, err := s.catalog.Create(ctx, draft, in.IdempotencyKey)
-	if errors.Is(err, catalog.ErrNotFound) {
-		return nil, admin.Conflict("the link made with this Idempotency-Key has been deleted")
-	} else if err != nil {
-		return nil, s.explain(draft.Key, err)
-	}
-	return s.answer(l), nil
 }
 
 // apply checks an edit and makes it.

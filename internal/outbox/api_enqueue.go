@@ -1,13 +1,11 @@
 package outbox
 
 import (
-	"errors"
 	"io"
 	"net/http"
 	"reflect"
 
 	"github.com/danielgtaylor/huma/v2"
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/weirproject/weir/internal/admin"
@@ -23,9 +21,6 @@ type submission struct {
 	Lane           string         `json:"lane,omitempty" default:"light"`
 	IdempotencyKey string         `json:"idempotency_key,omitempty"`
 }
-
-// A name that is repeated inside the body is the target's affair.
-var submissionOptions = json.JoinOptions(json.RejectUnknownMembers(true), jsontext.AllowDuplicateNames(true))
 
 type receipt struct {
 	ID string `json:"id"`
@@ -48,15 +43,9 @@ func (s *Service) registerEnqueue(api *admin.API) {
 func (s *Service) maxRequestBytes() int64 { return int64(s.config.MaxBody) + envelopeBytes }
 
 func (s *Service) serveEnqueue(w http.ResponseWriter, r *http.Request) error {
-	text, err := io.ReadAll(http.MaxBytesReader(w, r.Body, s.maxRequestBytes()))
-	if _, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return s.tooLarge()
-	} else if err != nil {
-		return admin.BrokenBody(err)
-	}
-	var in submission
-	if err := json.Unmarshal(text, &in, submissionOptions); err != nil {
-		return describeMalformed(err)
+	in, err := admin.ReadBody[submission](w, r, s.maxRequestBytes(), s.tooLarge)
+	if err != nil {
+		return err
 	}
 	// A key that was silently ignored would make a second delivery.
 	if header := r.Header.Get("Idempotency-Key"); in.IdempotencyKey == "" {
@@ -70,17 +59,4 @@ func (s *Service) serveEnqueue(w http.ResponseWriter, r *http.Request) error {
 	w.WriteHeader(http.StatusAccepted)
 	_, _ = io.WriteString(w, `{"id":"`+id+`"}`+"\n") // a client that left cannot be told
 	return nil
-}
-
-func describeMalformed(err error) error {
-	e, ok := errors.AsType[*json.SemanticError](err)
-	switch {
-	case !ok:
-		return admin.Invalid("the request is not valid JSON: %.300v", err)
-	case errors.Is(e, json.ErrUnknownName):
-		return admin.Invalid("unknown member %.100q; there are source, path, body, lane and idempotency_key", e.JSONPointer.LastToken())
-	case e.JSONPointer == "":
-		return admin.Invalid("the request must be a JSON object")
-	}
-	return admin.Invalid("%s must be a string", e.JSONPointer.LastToken())
 }
