@@ -136,11 +136,17 @@ func (g *Group[T]) lead(first *write[T]) error {
 // runtime to switch to other callers. A yield lets in those that are ready to
 // run; only a sleep also has it read the network.
 func (g *Group[T]) letOthersJoin() {
-	if g.Linger > 0 && g.lastSize > 1 && runtime.GOMAXPROCS(0) == 1 {
-		time.Sleep(min(2*g.lastTook, g.Linger))
+	if g.Linger == 0 || g.lastSize <= 1 || runtime.GOMAXPROCS(0) > 1 {
+		runtime.Gosched()
 		return
 	}
-	runtime.Gosched()
+	const step = time.Millisecond
+	limit := min(2*g.lastTook, g.Linger)
+	// Once a step brings no one, the core would only be idle.
+	for began, joined := time.Now(), -1; joined != g.Waiting() && time.Since(began) < limit; {
+		joined = g.Waiting()
+		time.Sleep(min(step, limit))
+	}
 }
 
 var errAbandoned = errors.New("the transaction was abandoned")
