@@ -66,6 +66,9 @@ func New(ctx context.Context, cfg Config, d Dependencies) (*Service, error) {
 		recorder: clicks.NewRecorder(d.DB, int(cfg.ClickBuffer), d.Metrics),
 		timeouts: d.API.Timeouts(), imports: make(chan struct{}, maxImports),
 	}
+	if err := s.checkDefaultDomain(ctx); err != nil {
+		return nil, err
+	}
 	links, err := cache.New(ctx, cache.Options{
 		Config: cfg.Cache, Budget: cfg.Budget, Source: s.catalog, Redis: d.Redis, Epoch: d.DB.Epoch(), Metrics: d.Metrics,
 	})
@@ -90,6 +93,17 @@ func New(ctx context.Context, cfg Config, d Dependencies) (*Service, error) {
 	s.loops.Go(func() { s.recorder.Run(ctx) })
 	s.loops.Go(func() { folder.Run(guard.WithClass(ctx, guard.Batch)) })
 	return s, nil
+}
+
+// checkDefaultDomain refuses a base_url that would hide its host's own links
+// behind those of the default domain.
+func (s *Service) checkDefaultDomain(ctx context.Context) error {
+	host := s.domains.Default().Host
+	hidden, _, err := s.catalog.List(ctx, catalog.Filter{Domain: &link.Domain{Name: host}}, 0, 1)
+	if len(hidden) > 0 {
+		return fmt.Errorf("links.base_url: %s has links of its own, such as %q, which would stop working; keep it in links.domains", host, hidden[0].Code)
+	}
+	return err
 }
 
 // Flush stores the last clicks, after Shutdown. Its error says how many are lost.
