@@ -45,6 +45,9 @@ func (s *session) feed(ctx context.Context, sub *subscription) {
 	case err != nil:
 		s.hub.metrics.feedErrors.Inc()
 		s.conn.WakeAt(time.Now().Add(feedRetry))
+	case done && sub.offset < top && ch.Delivery != Acked:
+		// The store lacks what was announced before this read, as after a failover that lost writes.
+		s.conn.WakeAt(time.Now().Add(feedRetry))
 	case !done || !s.hub.follow(sub):
 		s.conn.WakeWhenDrained()
 	}
