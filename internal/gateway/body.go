@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -28,7 +29,7 @@ func (v *visit) bodyTooLarge() error {
 
 // readBody spends the budget, so a slow upload holds its slot no longer than
 // any other request.
-func (v *visit) readBody() ([]byte, error) {
+func (v *visit) readBody(ctx context.Context) (body []byte, err error) {
 	// Another site can post a form with the user's cookie. It must not come out as JSON.
 	if v.route.usesCookie && !isJSONType(v.r.Header.Get("Content-Type")) {
 		return nil, errBodyType
@@ -37,7 +38,10 @@ func (v *visit) readBody() ([]byte, error) {
 	if v.deadline.Sub(v.arrived) < v.route.gateway.Timeouts.Read {
 		_ = control.SetReadDeadline(v.deadline) // fails only on a closed connection, as the read will
 	}
-	body, err := io.ReadAll(http.MaxBytesReader(v.w, v.r.Body, int64(v.route.limits.MaxBody)))
+	if v.bodyRoom, err = v.route.table.bodies.Take(ctx, v.r, int64(v.route.limits.MaxBody)); err != nil {
+		return nil, err
+	}
+	body, err = io.ReadAll(http.MaxBytesReader(v.w, v.r.Body, int64(v.route.limits.MaxBody)))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 		return nil, v.bodyTooLarge()
 	}

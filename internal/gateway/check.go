@@ -10,6 +10,7 @@ import (
 	"github.com/weirproject/weir/guard"
 	"github.com/weirproject/weir/internal/gateway/call"
 	"github.com/weirproject/weir/internal/gateway/memo"
+	"github.com/weirproject/weir/internal/listen"
 	"github.com/weirproject/weir/internal/setting"
 	"github.com/weirproject/weir/internal/source"
 )
@@ -68,10 +69,12 @@ func compileChecked(c Config, sources source.Configs, enqueue call.Enqueue) (*ta
 func compile(r setting.Report, c Config, sources source.Configs, enqueue call.Enqueue) *table {
 	c.Limits.check(r)
 	setting.Positive(r, "memory", c.Memory)
+	setting.Positive(r, "body_memory", c.BodyMemory)
 	notNegative(r.At("log"), "slow", c.Log.Slow)
 	source.CheckFaults(r.At("admission"), c.Admission.Faults())
 
 	t := &table{config: c, routes: map[string]*route{}, memory: memo.NewStore(int(c.Memory))}
+	t.bodies = listen.NewBodyRoom("gateway.body_memory", int64(c.BodyMemory))
 	admission := c.Admission
 	admission.Name = "gateway"
 	t.gate, _ = guard.NewGate(admission) // its faults are in the report

@@ -15,12 +15,13 @@ import (
 type Config struct {
 	listen.Config `yaml:",inline"`
 
-	Limits    Limits           `yaml:",inline"` // of every route that does not set its own
-	Admission guard.GateConfig `yaml:"admission"`
-	RateLimit *RateLimit       `yaml:"rate_limit"` // over all routes together
-	CORS      *CORS            `yaml:"cors"`
-	Memory    setting.Size     `yaml:"memory"` // for stale and cached results
-	Log       Log              `yaml:"log"`
+	Limits     Limits           `yaml:",inline"` // of every route that does not set its own
+	Admission  guard.GateConfig `yaml:"admission"`
+	RateLimit  *RateLimit       `yaml:"rate_limit"` // over all routes together
+	CORS       *CORS            `yaml:"cors"`
+	Memory     setting.Size     `yaml:"memory"`      // for stale and cached results
+	BodyMemory setting.Size     `yaml:"body_memory"` // for the large request bodies that parts refer to
+	Log        Log              `yaml:"log"`
 
 	// Routes are keyed by a method and a path, such as "GET /videos/{id}".
 	Routes map[string]Route `yaml:"routes"`
@@ -106,9 +107,10 @@ type Fallback struct {
 // DefaultConfig returns the section's defaults.
 func DefaultConfig() Config {
 	return Config{
-		Config: listen.DefaultConfig(8081),
-		Limits: Limits{Budget: 2 * time.Second, AnswerReserve: 20 * time.Millisecond, MaxBody: setting.MiB, MaxAnswer: 16 * setting.MiB},
-		Memory: 64 * setting.MiB,
-		Log:    Log{Rate: guard.Rate{Count: 2, Per: time.Second}},
+		Config:     listen.DefaultConfig(8081),
+		Limits:     Limits{Budget: 2 * time.Second, AnswerReserve: 20 * time.Millisecond, MaxBody: setting.MiB, MaxAnswer: 16 * setting.MiB},
+		Memory:     64 * setting.MiB,
+		BodyMemory: 128 * setting.MiB,
+		Log:        Log{Rate: guard.Rate{Count: 2, Per: time.Second}},
 	}
 }

@@ -38,6 +38,7 @@ type visit struct {
 	deadline time.Time
 	scope    ref.Scope
 	trace    telemetry.Trace
+	bodyRoom int64 // taken for the request's body
 
 	// For metrics and the log.
 	queued      time.Duration
@@ -103,7 +104,8 @@ func (v *visit) serve() error {
 	}
 	defer slot.Release()
 	v.queued = slot.Wait()
-	if err := v.readInputs(); err != nil {
+	defer func() { v.route.table.bodies.Give(v.bodyRoom) }()
+	if err := v.readInputs(ctx); err != nil {
 		return err
 	}
 	if v.route.proxy != nil {
@@ -165,7 +167,7 @@ func (v *visit) checkSwitch(name string) error {
 }
 
 // readInputs prepares what the route's references look at.
-func (v *visit) readInputs() (err error) {
+func (v *visit) readInputs(ctx context.Context) (err error) {
 	route := v.route
 	if v.r.ContentLength > int64(route.limits.MaxBody) {
 		return v.bodyTooLarge()
@@ -179,7 +181,7 @@ func (v *visit) readInputs() (err error) {
 		}
 	}
 	if route.usesBody && v.r.ContentLength != 0 {
-		v.scope.Body, err = v.readBody()
+		v.scope.Body, err = v.readBody(ctx)
 	}
 	return err
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/weirproject/weir/guard"
 	"github.com/weirproject/weir/internal/gateway/memo"
+	"github.com/weirproject/weir/internal/listen"
 	"github.com/weirproject/weir/internal/source"
 )
 
@@ -21,6 +22,7 @@ type table struct {
 	hideGate func()   // from the metrics
 	limit    *limiter // nil for none
 	memory   *memo.Store
+	bodies   *listen.BodyRoom
 	sources  []*source.Source
 
 	holders atomic.Int64 // the requests, and one while it is in force
