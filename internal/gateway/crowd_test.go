@@ -52,7 +52,7 @@ func TestOtherFailuresDoNotLimitARoute(t *testing.T) {
 		{err: guard.Fail(guard.DependencyBusy, guard.ErrNoSlot)},
 	} {
 		var c crowd
-		fill(&c, 100, time.Now())
+		c.size.Store(100)
 		c.leave(failure)
 		if size, _ := fill(&c, 1000, time.Now()); size != 1000 {
 			t.Errorf("after %v only %d are in", failure.err, size)
