@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"errors"
 	"io"
 	"net/http"
@@ -25,7 +26,8 @@ func ReadBody[T any](w http.ResponseWriter, r *http.Request, limit int64, tooLar
 		return in, BrokenBody(err)
 	}
 	if err := json.Unmarshal(text, &in, strictly); err != nil {
-		return in, describeMalformed(err, reflect.TypeFor[T]())
+		// A fault of syntax, wherever it is, says more than one of an earlier member.
+		return in, describeMalformed(cmp.Or(json.Unmarshal(text, new(jsontext.Value), strictly), err), reflect.TypeFor[T]())
 	}
 	return in, nil
 }

@@ -73,6 +73,9 @@ func (s *Service) create(ctx context.Context, body *NewLink, idempotencyKey stri
 	if err != nil {
 		return nil, err
 	}
+	if body.URL == "" {
+		return nil, admin.Invalid("url is missing or empty")
+	}
 	if len(idempotencyKey) > maxIdempotencyKeyBytes {
 		return nil, admin.Invalid("the Idempotency-Key is longer than %d bytes", maxIdempotencyKeyBytes)
 	}
