@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/weirproject/weir/bench/harness"
@@ -82,6 +83,15 @@ func runHTTPCases(b *harness.B) {
 			})
 		}
 	}
+	b.Case("the plain HTTP client", func(b *harness.B) {
+		backend, weir, _ := startHTTP(b)
+		whole, _ := document(200)
+		e := exchange{path: "/parts/200B", want: fmt.Sprintf(`{"a":%s,"b":%[1]s,"c":%[1]s}`, whole)}
+		// A pool narrower than its gate has to queue, which only net/http's transport does.
+		stock := e.weir(startWeir(b, strings.ReplaceAll(httpConfig, patient, patient+", pool: {size: 127}"), backend.Addr))
+		stock.Name = "weir on net/http's transport"
+		b.Compare(e.weir(weir), stock).Ratio(harness.CPU, "weir", stock.Name, 0)
+	})
 	b.Case("jwt", func(b *harness.B) {
 		_, weir, peer := startHTTP(b)
 		token, err := auth.Sign(auth.Config{Secret: secret}, auth.Grant{User: "42", Lifetime: time.Hour})

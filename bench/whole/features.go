@@ -182,6 +182,7 @@ func (s *site) catchUp(channel string, top uint64) error {
 		return err
 	}
 	defer client.Close()
+	defer time.AfterFunc(patience, func() { client.Close() }).Stop() // pings would keep it waiting
 	result, err := client.Subscribe(&protocol.SubscribeRequest{Channel: channel, Recover: true})
 	for got := uint64(len(result.GetPublications())); err == nil && got < top; {
 		var reply *protocol.Reply

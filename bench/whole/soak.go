@@ -144,6 +144,8 @@ func (s *soaking) users(b *harness.B) []userKind {
 				return err
 			}
 			defer client.Close()
+			// A fault may lose a live message, and another user's price may replace this one.
+			defer time.AfterFunc(time.Second, func() { client.Close() }).Stop()
 			return s.pushTo(client, []string{"live:own#" + user, "state:price"}[rand.N(2)], 200)
 		}},
 		{2, 100 * time.Millisecond, func() error {
