@@ -143,7 +143,7 @@ func createSteadily(b *harness.B, url, key string, perSecond float64) int64 {
 func idleConnections(b *harness.B) {
 	weir := startWeir(b, "", "")
 	importLinks(b, weir, 1)
-	request := []byte("GET /" + code(0) + " HTTP/1.1\r\nHost: s.example.com\r\n" + strings.ReplaceAll(browserHeaders, `\r\n`, "\r\n") + "\r\n")
+	request := []byte("GET /" + code(0) + " HTTP/1.1\r\nHost: s.example.com\r\n" + browserLines + "\r\n")
 	count, answer := b.Scaled(15_000), make([]byte, 1024)
 	before := b.RSS(weir.PID)
 	for range count {

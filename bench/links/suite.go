@@ -6,7 +6,7 @@ import (
 )
 
 // Suite is run by `go run . links`.
-var Suite = harness.Suite{Name: "links", Run: run, Peers: map[string]func([]string) error{"textbook": serveTextbook}}
+var Suite = harness.Suite{Name: "links", Run: run, Peers: map[string]func([]string) error{"textbook": serveTextbook, "visitors": runVisitors}}
 
 const connections = 400
 
