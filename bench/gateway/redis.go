@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 
 	"github.com/redis/go-redis/v9"
 
@@ -33,7 +35,10 @@ func runRedisCases(b *harness.B) {
 			}
 			client := redis.NewClient(&redis.Options{Addr: server.Addr})
 			defer client.Close()
-			b.Must(client.HSet(context.Background(), "counters:42", counters).Err())
+			// Weir keeps a small hash's own order, and the peer sorts.
+			for _, name := range slices.Sorted(maps.Keys(counters)) {
+				b.Must(client.HSet(context.Background(), "counters:42", name, counters[name]).Err())
+			}
 			want, err := json.Marshal(page[map[string]string]{counters})
 			b.Must(err)
 			exchange{path: "/counters/42", want: string(want)}.

@@ -2,11 +2,15 @@ package links
 
 import (
 	"net/http"
+	"regexp"
 	"strings"
 	"time"
 
 	"github.com/weirproject/weir/bench/harness"
 )
+
+// unfinished matches the answer of a search that ran out of time before it found anything.
+var unfinished = regexp.MustCompile(`"links":\[\],"next":"(\d+)"`)
 
 // adminCalls times what a console asks for, after whatever clicks the earlier cases left.
 func (s *servers) adminCalls(b *harness.B) {
@@ -28,6 +32,9 @@ func (s *servers) adminCalls(b *harness.B) {
 		for range 5 {
 			start := time.Now()
 			answer := weir.Call(http.MethodGet, "/api/links"+call.path, "")
+			for page := unfinished.FindStringSubmatch(answer.Body); page != nil; page = unfinished.FindStringSubmatch(answer.Body) {
+				answer = weir.Call(http.MethodGet, "/api/links"+call.path+"&cursor="+page[1], "")
+			}
 			times = append(times, harness.Millis(time.Since(start)))
 			if answer.Status != http.StatusOK || !strings.Contains(answer.Body, call.want) {
 				b.Fatalf("%s: %d %.300s", call.name, answer.Status, answer.Body)
