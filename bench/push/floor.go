@@ -5,12 +5,10 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"strings"
 	"sync"
 
 	"github.com/centrifugal/protocol"
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/gobwas/ws"
 	"github.com/gobwas/ws/wsutil"
 	"golang.org/x/sys/unix"
@@ -76,14 +74,7 @@ func (l *writeLoop) greet(conn *net.TCPConn) error {
 }
 
 func (l *writeLoop) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	var batch struct {
-		Commands []struct {
-			Publish struct {
-				Channel string         `json:"channel"`
-				Data    jsontext.Value `json:"data"`
-			} `json:"publish"`
-		} `json:"commands"`
-	}
+	var batch peerBatch
 	err := json.UnmarshalRead(r.Body, &batch)
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -99,5 +90,5 @@ func (l *writeLoop) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, err.Error(), http.StatusInternalServerError)
 		return
 	}
-	fmt.Fprintf(w, `{"replies":[%s]}`, strings.Repeat(`,{"publish":{}}`, len(batch.Commands))[1:])
+	batch.accept(w)
 }

@@ -11,7 +11,6 @@ import (
 
 	"github.com/centrifugal/centrifuge"
 	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/golang-jwt/jwt/v5"
 	"golang.org/x/sync/errgroup"
 
@@ -86,14 +85,7 @@ func useRedis(node *centrifuge.Node, addr string) error {
 
 // publishToLibrary publishes side by side on Redis, so that the broker can pipeline.
 func publishToLibrary(node *centrifuge.Node, parallel bool, w http.ResponseWriter, r *http.Request) {
-	var batch struct {
-		Commands []struct {
-			Publish struct {
-				Channel string         `json:"channel"`
-				Data    jsontext.Value `json:"data"`
-			} `json:"publish"`
-		} `json:"commands"`
-	}
+	var batch peerBatch
 	body, err := io.ReadAll(r.Body)
 	if err == nil {
 		err = json.Unmarshal(body, &batch)
@@ -111,6 +103,5 @@ func publishToLibrary(node *centrifuge.Node, parallel bool, w http.ResponseWrite
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
-	replies := strings.TrimSuffix(strings.Repeat(`{"publish":{}},`, len(batch.Commands)), ",")
-	_, _ = io.WriteString(w, `{"replies":[`+replies+`]}`) // the caller checks what it gets
+	batch.accept(w)
 }
