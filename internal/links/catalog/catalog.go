@@ -38,7 +38,7 @@ var Schema = store.Schema{Name: "links", Versions: [][]string{{
 	)`,
 	`CREATE TABLE link_head (id INTEGER NOT NULL PRIMARY KEY, last_id BIGINT NOT NULL)`,
 	`INSERT INTO link_head (id, last_id) VALUES (1, 0)`,
-	`CREATE TABLE link_signatures (block INTEGER NOT NULL PRIMARY KEY, bits {{bytes 4000}} NOT NULL)`,
+	`CREATE TABLE link_index (place {{if mysql}}BIGINT{{else}}INTEGER{{end}} NOT NULL PRIMARY KEY, postings {{blob}} NOT NULL)`,
 	`CREATE TABLE link_stamps (bucket INTEGER NOT NULL PRIMARY KEY, stamp BIGINT NOT NULL)`,
 	`CREATE TABLE link_requests (
 		idempotency_key {{id 255}} NOT NULL PRIMARY KEY,
@@ -100,17 +100,26 @@ func find(ctx context.Context, q store.Querier, keys []link.Key) (map[link.Key]*
 	const most = 512
 	found := make(map[link.Key]*link.Link)
 	for keys := range slices.Chunk(keys, most) {
-		// A power of two, so that a few prepared statements serve every count.
-		codes := make([]any, 1<<bits.Len(uint(len(keys)-1)))
+		codes := make([]any, len(keys))
 		for i, key := range keys {
 			codes[i] = key.Code
 		}
-		err := each(ctx, q, `WHERE code IN (`+store.Placeholders(len(codes))+`)`, codes, func(l *link.Link) { found[l.Key] = l })
+		err := eachIn(ctx, q, "code", codes, "", func(l *link.Link) { found[l.Key] = l })
 		if err != nil {
 			return nil, err
 		}
 	}
 	return found, nil
+}
+
+// eachIn passes on every link whose column has one of the values.
+func eachIn(ctx context.Context, q store.Querier, column string, values []any, order string, use func(*link.Link)) error {
+	if len(values) == 0 {
+		return nil
+	}
+	// Filled with NULL to a power of two, so that a few prepared statements serve every count.
+	values = append(values, make([]any, 1<<bits.Len(uint(len(values)-1))-len(values))...)
+	return each(ctx, q, `WHERE `+column+` IN (`+store.Placeholders(len(values))+`) `+order, values, use)
 }
 
 const columns = `id, code, domain, version, url, title, tags, drop_query, created_at, updated_at, expires_at,

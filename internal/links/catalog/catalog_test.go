@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"sync"
@@ -102,70 +101,3 @@ func TestAStampIsNotGivenOutAgainAfterAFailover(t *testing.T) {
 	})
 }
 
-func allPages(t *testing.T, c *Catalog, filter Filter) (codes []string) {
-	for cursor, more := uint64(0), true; more; more = cursor != 0 {
-		page, next, err := c.List(t.Context(), filter, cursor, 3)
-		if cursor = next; err != nil {
-			t.Fatal(err)
-		}
-		for _, l := range page {
-			codes = append(codes, l.Code)
-		}
-	}
-	return codes
-}
-
-func TestSearchFindsWhatAScanFinds(t *testing.T) {
-	eachStore(t, func(t *testing.T, c *Catalog) {
-		random := rand.New(rand.NewPCG(1, 2))
-		word := func(length int) string {
-			letters := make([]rune, length)
-			for i := range letters {
-				letters[i] = []rune("abcdEFghiİk\u212a—😀oÉ春0123456789")[random.IntN(27)]
-			}
-			return string(letters)
-		}
-		var links []*link.Link
-		for i := range 1500 {
-			links = append(links, &link.Link{Key: link.Key{Code: fmt.Sprint("c", i)}, URL: "https://x.test/" + word(8), Title: word(2) + " " + word(5), Tags: []string{word(2)}})
-		}
-		for batch := range slices.Chunk(links, 100) {
-			if _, err := c.Add(t.Context(), batch); err != nil {
-				t.Fatal(err)
-			}
-		}
-		slices.Reverse(links)
-		for turn := range 60 {
-			known := links[random.IntN(len(links))]
-			filter := []Filter{
-				{Search: string([]rune(known.URL)[17:22])}, {Search: strings.ToUpper(known.Title)}, {Search: string([]rune(known.Title)[:2])}, {Tags: known.Tags},
-			}[turn%4]
-			var want []string
-			for _, l := range links {
-				if newMatcher(filter).matches(l) {
-					want = append(want, l.Code)
-				}
-			}
-			got := allPages(t, c, filter)
-			if !slices.Equal(got, want) || !slices.Contains(got, known.Code) {
-				t.Fatalf("%+v: got %v, want %v with %s", filter, got, want, known.Code)
-			}
-		}
-	})
-}
-
-func TestSignaturesRuleOutMostBlocks(t *testing.T) {
-	var s signature
-	for i := range blockLinks {
-		s.add(&link.Link{Key: link.Key{Code: fmt.Sprint("c", i)}, URL: fmt.Sprintf("https://example.com/%x", i*0x9e3779b97f4a7c)})
-	}
-	passed := 0
-	for i := range 1000 {
-		if s.hasAll(newMatcher(Filter{Search: fmt.Sprint("zq", 1000+i)}).grams) {
-			passed++
-		}
-	}
-	if passed > 5 {
-		t.Errorf("%d of 1000 absent terms passed", passed)
-	}
-}

@@ -146,7 +146,7 @@ func (c *Catalog) insert(ctx context.Context, tx *store.Tx, lastID uint64, links
 	if _, err := tx.Exec(ctx, `UPDATE link_head SET last_id = ? WHERE id = 1`, int64(lastID)); err != nil {
 		return err
 	}
-	if err := index(ctx, tx, links); err != nil {
+	if err := indexFullSegments(ctx, tx, links); err != nil {
 		return err
 	}
 	return c.changes.Append(ctx, tx, topicCreated, "")

@@ -14,7 +14,7 @@ import (
 // Taken is stored only when the link gains a limit.
 func (c *Catalog) Update(ctx context.Context, key link.Key, change func(*link.Link) error) (updated *link.Link, err error) {
 	err = c.edit(ctx, key, func(ctx context.Context, tx *store.Tx, l *link.Link) error {
-		hadLimit := l.MaxClicks > 0
+		hadLimit, hadGrams := l.MaxClicks > 0, appendGrams(nil, l)
 		if err := change(l); err != nil {
 			return err
 		}
@@ -28,7 +28,7 @@ func (c *Catalog) Update(ctx context.Context, key link.Key, change func(*link.Li
 			return err
 		}
 		updated = l
-		return index(ctx, tx, []*link.Link{l})
+		return indexEdit(ctx, tx, l, hadGrams)
 	})
 	return updated, err
 }

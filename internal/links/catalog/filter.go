@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/weirproject/weir/internal/links/link"
 )
@@ -42,36 +41,14 @@ func newMatcher(f Filter) *matcher {
 		}
 	}
 	for _, tag := range f.Tags {
-		grams := exactGrams('t', tag)
-		m.grams = append(m.grams, grams[:]...)
+		m.grams = append(m.grams, tagGram(tag))
 	}
 	if f.Domain != nil {
-		grams := exactGrams('d', f.Domain.Name)
-		m.grams = append(m.grams, grams[:]...)
+		m.grams = append(m.grams, domainGram(f.Domain.Name))
 	}
+	slices.Sort(m.grams)
+	m.grams = slices.Compact(m.grams)
 	return m
-}
-
-// likePatterns let the database drop most of the links that do not match, and
-// none that does. LIKE knows the case of ASCII letters only, so any other
-// character stands as a wildcard. So do i and k, whose capitals include İ and
-// the Kelvin sign.
-func (m *matcher) likePatterns() (patterns []any) {
-	const most = 3
-	texts := slices.Clone(m.terms)
-	for _, tag := range m.Tags {
-		texts = append(texts, appendFolded(nil, tag))
-	}
-	slices.SortStableFunc(texts, func(a, b []byte) int { return len(b) - len(a) })
-	for _, text := range texts[:min(len(texts), most)] {
-		patterns = append(patterns, "%"+string(bytes.Map(func(r rune) rune {
-			if r == ' ' || r == 'i' || r == 'k' || r >= utf8.RuneSelf {
-				return '_'
-			}
-			return r
-		}, bytes.TrimSpace(text)))+"%")
-	}
-	return patterns
 }
 
 func (m *matcher) matches(l *link.Link) bool {

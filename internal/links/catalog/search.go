@@ -3,7 +3,7 @@ package catalog
 import (
 	"context"
 	"database/sql"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/weirproject/weir/internal/links/link"
@@ -11,87 +11,122 @@ import (
 )
 
 const (
-	signaturesPerQuery = 256
-	// probes is how many of a search's bits the database tests itself, which
-	// spares sending most signatures.
-	probes = 8
+	// A search looks at ever more segments at once, so a common term reads few.
+	firstWindow, widestWindow = 2, 256
+	linksPerRead              = 128
 	// searchTime is how long a search looks before it answers with what it has.
 	searchTime = 2 * time.Second
 )
 
+// search is one page of the links that match, in the making.
+type search struct {
+	db      *store.DB
+	matcher *matcher
+	enough  int
+	endsAt  time.Time
+
+	found  []*link.Link
+	before int64 // every ID from here up has been dealt with
+	// common is how many links of a segment had a gram, when it was last read.
+	common map[gram]int
+}
+
 // search stops at enough links, at the first link, or where it ran out of time.
 func (c *Catalog) search(ctx context.Context, m *matcher, before int64, enough int) (links []*link.Link, stoppedAt uint64, err error) {
-	var lastID int64
+	var lastID uint64
 	if err := c.db.QueryRow(ctx, `SELECT last_id FROM link_head WHERE id = 1`).Scan(&lastID); err != nil {
 		return nil, 0, err
 	}
-	keep := func(l *link.Link) {
-		if m.matches(l) {
-			links = append(links, l)
-		}
+	s := &search{db: c.db, matcher: m, enough: enough, endsAt: time.Now().Add(searchTime), before: min(before, int64(lastID)+1), common: map[gram]int{}}
+	for indexed := fullSegments(lastID) * segmentLinks; err == nil && s.before > indexed && s.goesOn(); {
+		from := max(indexed, s.before-linksPerRead)
+		err = each(ctx, s.db, `WHERE id >= ? AND id < ? ORDER BY id DESC`, []any{from, s.before}, s.keepIfMatching)
+		s.before = from
 	}
-	before = min(before, lastID+1)
-	const text = `CONCAT_WS(' ', code, url, title, tags)`
-	patterns := m.likePatterns()
-	like := ` AND ` + c.db.Dialect.Pick(text, `CONVERT(`+text+` USING utf8mb4)`) + ` LIKE ?`
-	inBlock := `WHERE id >= ? AND id < ?` + strings.Repeat(like, len(patterns)) + ` ORDER BY id DESC`
-	for start := time.Now(); before > 0; {
-		if time.Since(start) > searchTime {
-			return links, uint64(before), nil
-		}
-		highest := (before - 1) / blockLinks
-		lowest := max(0, highest-signaturesPerQuery+1)
-		blocks, err := c.candidates(ctx, m.grams, lowest, highest)
-		if err != nil {
-			return nil, 0, err
-		}
-		for _, block := range blocks {
-			args := append([]any{block * blockLinks, min((block+1)*blockLinks, before)}, patterns...)
-			if err := each(ctx, c.db, inBlock, args, keep); err != nil || len(links) >= enough {
-				return links, 0, err
-			}
-		}
-		before = lowest * blockLinks
+	for width := int64(firstWindow); err == nil && s.before > 0 && s.goesOn(); width = min(4*width, widestWindow) {
+		end := (s.before-1)/segmentLinks + 1
+		err = s.lookThrough(ctx, max(0, end-width), end)
 	}
-	return links, 0, nil
+	if len(s.found) >= enough {
+		return s.found, 0, err
+	}
+	return s.found, uint64(s.before), err
 }
 
-// Neither database can test a bit of a blob, but both can look for its byte in a list.
-var candidatesQuery = `SELECT block, bits FROM link_signatures WHERE block >= ? AND block <= ?` +
-	strings.Repeat(` AND INSTR(?, SUBSTR(bits, ?, 1)) > 0`, probes) + ` ORDER BY block DESC`
+func (s *search) goesOn() bool { return len(s.found) < s.enough && time.Now().Before(s.endsAt) }
 
-// bytesWithBit lists, for each bit, the bytes in which it is set.
-var bytesWithBit = func() (lists [8][]byte) {
-	for bit := range lists {
-		for b := range 256 {
-			if b>>bit&1 == 1 {
-				lists[bit] = append(lists[bit], byte(b))
+func (s *search) keepIfMatching(l *link.Link) {
+	if s.matcher.matches(l) {
+		s.found = append(s.found, l)
+	}
+}
+
+// lookThrough reads the links that the index names in the segments from first up to end.
+func (s *search) lookThrough(ctx context.Context, first, end int64) error {
+	sets, err := s.candidates(ctx, first, end)
+	if err != nil {
+		return err
+	}
+	var ids []any
+	for i := range slices.Backward(sets) {
+		for offset := range sets[i].descending {
+			id := (first+int64(i))*segmentLinks + int64(offset)
+			if id >= s.before {
+				continue
+			}
+			if ids = append(ids, id); len(ids) == linksPerRead {
+				err, ids, s.before = s.read(ctx, ids), ids[:0], id
+				if err != nil || !s.goesOn() {
+					return err
+				}
 			}
 		}
 	}
-	return lists
-}()
+	s.before = first * segmentLinks
+	return s.read(ctx, ids)
+}
 
-// candidates returns the blocks from highest down to lowest whose signatures have all the grams.
-func (c *Catalog) candidates(ctx context.Context, grams []gram, lowest, highest int64) (blocks []int64, err error) {
-	args := []any{lowest, highest}
-	for i := range probes {
-		bit, second := grams[i*len(grams)/probes].bits()
-		if i%2 == 1 {
-			bit = second
+func (s *search) read(ctx context.Context, ids []any) error {
+	return eachIn(ctx, s.db, "id", ids, `ORDER BY id DESC`, s.keepIfMatching)
+}
+
+// candidates narrows the segments' links down by one gram after another, the
+// rarest first, until reading the links costs less than reading another gram.
+func (s *search) candidates(ctx context.Context, first, end int64) (sets []linkSet, err error) {
+	grams := s.matcher.grams
+	slices.SortStableFunc(grams, func(a, b gram) int { return s.common[a] - s.common[b] })
+	for _, g := range grams {
+		with, err := s.linksWith(ctx, g, first, end)
+		if err != nil {
+			return nil, err
 		}
-		args = append(args, bytesWithBit[bit%8], int64(bit/8+1))
+		having, left := 0, 0
+		for i := range with {
+			having += with[i].size()
+			if sets != nil {
+				for word := range with[i] {
+					with[i][word] &= sets[i][word]
+				}
+			}
+			left += with[i].size()
+		}
+		if sets, s.common[g] = with, having/len(with); left <= len(sets) {
+			break
+		}
 	}
-	var block int64
-	var bits sql.RawBytes
-	err = store.Each(ctx, c.db, candidatesQuery, args, func(row store.Row) error {
-		if err := row.Scan(&block, &bits); err != nil {
-			return err
-		}
-		if len(bits) != signatureBytes || (*signature)(bits).hasAll(grams) {
-			blocks = append(blocks, block)
-		}
-		return nil
-	})
-	return blocks, err
+	return sets, nil
+}
+
+func (s *search) linksWith(ctx context.Context, g gram, first, end int64) ([]linkSet, error) {
+	sets := make([]linkSet, end-first)
+	var place int64
+	var postings sql.RawBytes
+	return sets, store.Each(ctx, s.db, `SELECT place, postings FROM link_index WHERE place >= ? AND place < ?`,
+		[]any{placeOf(g.bucket(), first), placeOf(g.bucket(), end)}, func(row store.Row) error {
+			if err := row.Scan(&place, &postings); err != nil {
+				return err
+			}
+			sets[segmentAt(place)-first] = linksWith(postings, g)
+			return nil
+		})
 }
