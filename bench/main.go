@@ -39,7 +39,7 @@ func runSuites(args []string) error {
 	flag.DurationVar(&options.Duration, "duration", 5*time.Second, "length of a timed round")
 	flag.Float64Var(&options.Scale, "scale", 1, "factor on the numbers of rows and connections")
 	flag.TextVar(options.Cases, "cases", options.Cases, "run only the cases whose name matches this `regexp`")
-	flag.StringVar(&options.Profile, "profile", "", "save CPU profiles of Weir in this `folder`")
+	flag.StringVar(&options.Profile, "profile", "", "save profiles of Weir in this `folder`")
 	flag.Usage = func() {
 		fmt.Fprintf(os.Stderr, "usage: go run . [flags] [suite ...]\nsuites: %v\n", suiteNames())
 		flag.PrintDefaults()

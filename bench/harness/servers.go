@@ -31,16 +31,22 @@ func (b *B) ProfileWeir(weir *testbed.Weir) {
 	}
 	var wg sync.WaitGroup
 	b.Cleanup(wg.Wait)
-	wg.Go(func() {
-		response, err := http.Get(fmt.Sprintf("http://%s/debug/pprof/profile?seconds=%d", weir.Diagnostics, wholeSeconds(b.Duration)))
-		b.Must(err)
-		defer response.Body.Close()
-		profile, err := io.ReadAll(response.Body)
-		b.Must(err)
-		name := strings.NewReplacer("/", "-", " ", "_").Replace(b.name) + ".pprof"
-		b.Must(os.MkdirAll(b.Profile, 0o755))
-		b.Must(os.WriteFile(filepath.Join(b.Profile, name), profile, 0o644))
-	})
+	wg.Go(func() { b.SaveProfile(weir, fmt.Sprint("profile?seconds=", wholeSeconds(b.Duration)), "") })
+}
+
+// SaveProfile asks Weir's pprof for a profile, such as "heap?gc=1", and keeps it
+// if the -profile flag names a folder. Its name there ends in suffix.
+func (b *B) SaveProfile(weir *testbed.Weir, which, suffix string) {
+	response, err := http.Get("http://" + weir.Diagnostics + "/debug/pprof/" + which)
+	b.Must(err)
+	defer response.Body.Close()
+	profile, err := io.ReadAll(response.Body)
+	if b.Must(err); b.Profile == "" {
+		return
+	}
+	name := strings.NewReplacer("/", "-", " ", "_").Replace(b.name) + suffix + ".pprof"
+	b.Must(os.MkdirAll(b.Profile, 0o755))
+	b.Must(os.WriteFile(filepath.Join(b.Profile, name), profile, 0o644))
 }
 
 func wholeSeconds(d time.Duration) int { return max(1, int(d.Round(time.Second).Seconds())) }

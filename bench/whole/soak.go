@@ -3,7 +3,6 @@ package whole
 import (
 	"context"
 	"fmt"
-	"io"
 	"math/rand/v2"
 	"net/http"
 	"net/url"
@@ -48,9 +47,9 @@ func soak(b *harness.B) {
 
 	// What is made at first use is no leak, so the soak begins after one of each fault.
 	s.load(b, time.Duration(len(s.faults(b)))*2*faultTime)
-	rows, before := [][]string{{"", "goroutines", "descriptors", "live heap MB"}}, s.atRest(b)
+	rows, before := [][]string{{"", "goroutines", "descriptors", "live heap MB"}}, s.atRest(b, "before")
 	s.load(b, time.Duration(b.Scaled(int(soakTime))))
-	after := s.atRest(b)
+	after := s.atRest(b, "after")
 	for i, held := range []holdings{before, after} {
 		rows = append(rows, []string{[]string{"before", "after"}[i], harness.Figure(held.goroutines), harness.Figure(held.descriptors), harness.Figure(held.heap / 1e6)})
 	}
@@ -164,7 +163,7 @@ func (s *soaking) users(b *harness.B) []userKind {
 type holdings struct{ goroutines, descriptors, heap float64 }
 
 // atRest waits for every acknowledged delivery, and then for the pools to shrink.
-func (s *soaking) atRest(b *harness.B) holdings {
+func (s *soaking) atRest(b *harness.B, when string) holdings {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	limit := time.After(10 * time.Minute)
@@ -178,11 +177,7 @@ func (s *soaking) atRest(b *harness.B) holdings {
 	s.client.CloseIdleConnections()
 	time.Sleep(restTime)
 	for range 2 { // pools let go only at the second collection
-		response, err := http.Get("http://" + s.Diagnostics + "/debug/pprof/heap?gc=1")
-		b.Must(err)
-		_, err = io.Copy(io.Discard, response.Body)
-		b.Must(err)
-		b.Must(response.Body.Close())
+		b.SaveProfile(s.Weir, "heap?gc=1", "-"+when)
 	}
 	return holdings{s.Metric("go_goroutines"), s.Metric("process_open_fds"), s.Metric("go_memstats_heap_alloc_bytes")}
 }
