@@ -24,7 +24,7 @@ func (s *servers) adminCalls(b *harness.B) {
 		{"search the oldest link's code", "?search=" + code(0), target(0)},
 		{"search part of a URL", "?search=articles/777%3Futm", target(777)},
 		{"search a word that no link has", "?search=zeppelin", `"links":[]`},
-		{"search two common words that never meet", "?search=sale+job", `"links":[]`},
+		{"search two common words that never meet", "?search=spring+opening", `"links":[]`},
 		{"search a whole URL", "?search=" + url.QueryEscape(target(4242)), target(4242)},
 		{"search three letters", "?search=" + code(0)[:3], `"code"`},
 		{"filter by an old tag", "?tag=campaign-0", `"campaign-0"`},
