@@ -5,12 +5,15 @@ package admin
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"log/slog"
 	"net/http"
+	"reflect"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
+	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/time/rate"
 
 	"github.com/weirproject/weir/guard"
@@ -48,6 +51,8 @@ func NewAPI(cfg Config, keys *Keys, version string) *API {
 		a.doors[scope] = newDoor(cfg, scope)
 	}
 	a.huma = humago.New(a.mux, spec)
+	// Both are any JSON, but huma would describe the first as the bytes that it is in Go.
+	spec.Components.Schemas.RegisterTypeAlias(reflect.TypeFor[jsontext.Value](), reflect.TypeFor[json.RawMessage]())
 	a.serveOpenAPI()
 	a.mux.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		NotFound("no operation answers %.20s %.200s; is its service running on this node?", r.Method, r.URL.Path).Write(w)

@@ -3,7 +3,6 @@ package outbox
 import (
 	"io"
 	"net/http"
-	"reflect"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/go-json-experiment/json/jsontext"
@@ -28,14 +27,9 @@ type receipt struct {
 
 // registerEnqueue bypasses huma, which would decode the whole body twice.
 func (s *Service) registerEnqueue(api *admin.API) {
-	content := func(t reflect.Type) map[string]*huma.MediaType {
-		return map[string]*huma.MediaType{"application/json": {Schema: huma.SchemaFromType(huma.NewMapRegistry("", huma.DefaultSchemaNamer), t)}}
-	}
 	op := operation("add-delivery", http.MethodPost, "", "Hand in a call that must arrive")
-	op.RequestBody = &huma.RequestBody{Required: true, Content: content(reflect.TypeFor[submission]())}
-	op.RequestBody.Content["application/json"].Schema.Properties["body"].Type = "" // not the bytes that it is in Go
-	op.RequestBody.Content["application/json"].Schema.Properties["body"].ContentEncoding = ""
-	op.Responses = map[string]*huma.Response{"202": {Description: "It is in SQL", Content: content(reflect.TypeFor[receipt]())}}
+	op.RequestBody = &huma.RequestBody{Required: true, Content: admin.Content[submission](api)}
+	op.Responses = map[string]*huma.Response{"202": {Description: "It is in SQL", Content: admin.Content[receipt](api)}}
 	op.MaxBodyBytes = s.maxRequestBytes()
 	api.Handle(admin.ScopeDeliveries, op, s.serveEnqueue)
 }

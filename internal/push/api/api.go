@@ -71,7 +71,7 @@ func (s *Server) serve(w http.ResponseWriter, r *http.Request, answer func(conte
 		if _, tooLong := errors.AsType[*http.MaxBytesError](err); tooLong {
 			return guardhttp.NewProblem(guard.TooLarge, fmt.Sprintf("the body is longer than %d bytes", maxBodyBytes))
 		}
-		return admin.Invalid("the body did not arrive whole")
+		return admin.BrokenBody(err)
 	}
 	ctx, cancel := context.WithTimeout(r.Context(), s.budget)
 	defer cancel()
