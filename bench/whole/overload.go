@@ -100,11 +100,17 @@ func (s *site) probes(b *harness.B) []*probe {
 	client, err := s.subscribe(s.token, "inbox#42")
 	b.Must(err)
 	b.Cleanup(func() { client.Close() })
+	operator := *s
+	operator.client = &http.Client{Transport: new(http.Transport), Timeout: patience}
 	return []*probe{
 		{service: "links", use: func() error { return s.follow("probe", "probe") }},
 		{service: "gateway", use: func() error { return s.page(200) }},
 		{service: "push", use: func() error { return s.pushTo(client, "inbox#42", 100) }},
 		{service: "outbox", use: func() error { return s.deliver(100) }},
+		{service: "operator", use: func() error { // on a new connection, as a command makes
+			defer operator.client.CloseIdleConnections()
+			return operator.get("/api/switches", "hooks")
+		}},
 		{service: "diagnostics", use: func() error {
 			return s.check(call{method: http.MethodGet, addr: s.Diagnostics, path: "/readyz"})
 		}},

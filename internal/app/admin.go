@@ -33,7 +33,8 @@ func (a *App) startAdmin(context.Context) error {
 	}
 	a.controls.Register(a.api)
 	a.registerReload()
-	api := listen.NewHTTPServer(l, a.api)
+	// Or a flood of publishes would shut out the operator who could stop it.
+	api := listen.NewHTTPServer(l, l.TakeTurns(a.api))
 	a.serve("admin", api.Serve, api.Shutdown)
 	if err := a.options.Data.Write(datadir.AdminURL, l.Config.URL()); err != nil {
 		return err

@@ -37,6 +37,7 @@ type Listener struct {
 	tls         *tls.Config
 	certificate atomic.Pointer[tls.Certificate]
 	own, shared *Room
+	turns       *turns // nil unless TakeTurns was called
 	refused     prometheus.Counter
 	refusals    int // Accept's own count
 }
@@ -117,13 +118,21 @@ func (l *Listener) ReloadCertificate() error {
 // Admit counts one more connection, or reports that there is no room for it.
 // Each true is paired with one Release.
 func (l *Listener) Admit() bool {
-	if l.own.take() {
-		if l.shared == nil || l.shared.take() {
-			return true
-		}
-		l.own.give()
+	if l.turns == nil && l.take() || l.turns != nil && l.turns.await(l.take) {
+		return true
 	}
 	l.refused.Inc()
+	return false
+}
+
+func (l *Listener) take() bool {
+	if !l.own.take() {
+		return false
+	}
+	if l.shared == nil || l.shared.take() {
+		return true
+	}
+	l.own.give()
 	return false
 }
 

@@ -1,6 +1,7 @@
 package serve_test
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -78,4 +79,25 @@ func TestLargeBodiesShareABudgetThatSmallOnesPass(t *testing.T) {
 	testbed.Eventually(t, "a body above the whole budget to go alone", func() bool {
 		return strings.HasPrefix(inChunks(publishOfSize(200<<10)), `200 {"result"`)
 	})
+}
+
+func TestBusyClientsCannotHoldEveryAdminConnection(t *testing.T) {
+	t.Parallel()
+	const connections = 4
+	weir := testbed.StartWeir(t, testbed.WeirOptions{Patient: true, Config: fmt.Sprintf("admin: {max_connections: %d}", connections)})
+	flooding, stop := context.WithCancel(t.Context())
+	var flood sync.WaitGroup
+	defer flood.Wait()
+	defer stop()
+	for range connections {
+		flood.Go(func() {
+			for flooding.Err() == nil {
+				_, _ = weir.Try("POST", "/api/publish", publishOfSize(100)) // it may be refused in its turn
+			}
+		})
+	}
+	testbed.Eventually(t, "every connection to be taken", func() bool {
+		return weir.Metric("weir_listener_connections", `listener="admin"`) == connections
+	})
+	testbed.Eventually(t, "a command to get through", func() bool { return weir.Run("block", "add", "--user", "flooder").Code == 0 })
 }

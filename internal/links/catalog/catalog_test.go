@@ -100,4 +100,3 @@ func TestAStampIsNotGivenOutAgainAfterAFailover(t *testing.T) {
 		}
 	})
 }
-
