@@ -26,12 +26,8 @@ import (
 	"github.com/weirproject/weir/internal/store"
 )
 
-const (
-	// maxPassingKeys bounds the remembered idempotency keys of messages that are not stored.
-	maxPassingKeys = 100_000
-	// processNameLength gives 60 random bits. Every route in Redis repeats the name.
-	processNameLength = 12
-)
+// processNameLength gives 60 random bits. Every route in Redis repeats the name.
+const processNameLength = 12
 
 // Options is what a hub is built on.
 type Options struct {
@@ -71,7 +67,7 @@ type Hub struct {
 	channels    channelTable
 	users       userTable
 	latest      *otter.Cache[string, value] // changed under the channel's shard lock
-	passingKeys *otter.Cache[passingKey, time.Time]
+	passingKeys passingKeys
 	metrics     metrics
 }
 
@@ -109,7 +105,6 @@ func New(ctx context.Context, cfg Config, o Options) (*Hub, error) {
 			}
 		},
 	})
-	h.passingKeys = otter.Must(&otter.Options[passingKey, time.Time]{MaximumSize: maxPassingKeys})
 	if o.Redis != nil {
 		h.router = route.New(route.Options{
 			Redis: o.Redis, Prefix: h.epoch, Node: rand.Text()[:processNameLength], Timeout: cfg.RedisTimeout, Metrics: o.Metrics,

@@ -68,7 +68,7 @@ func (h *Hub) shareValues(ctx context.Context, publications []*wire.Publication,
 	h.router.SetValues(ctx, values)
 	for i, v := range values {
 		if publications[i].Version, requests[i].Err = v.Version, v.Err; v.Err != nil {
-			h.passingKeys.Invalidate(passingKey{v.Channel, requests[i].IdempotencyKey}) // the publisher will try again
+			h.passingKeys.forget(passingKey{v.Channel, requests[i].IdempotencyKey}) // the publisher will try again
 		}
 	}
 }

@@ -44,7 +44,7 @@ func (h *Hub) Publish(ctx context.Context, batch []Publish) {
 				entry.Users = a.recipients()
 			}
 			entries, stored = append(entries, entry), append(stored, request)
-		case h.seen(request, born):
+		case request.IdempotencyKey != "" && h.passingKeys.repeats(passingKey{request.Channel, request.IdempotencyKey}, born, h.cfg.IdempotencyTTL):
 			h.metrics.duplicates.Inc()
 		default:
 			if passing = append(passing, p); a.Delivery == Latest {
@@ -98,22 +98,6 @@ func (h *Hub) check(request *Publish) (address, error) {
 		err = wire.ErrBadRequest.Because("tags.id of a notice is set by the server")
 	}
 	return a, err
-}
-
-type passingKey struct{ channel, key string }
-
-// seen remembers the idempotency keys of messages that are not stored.
-func (h *Hub) seen(request *Publish, now time.Time) (duplicate bool) {
-	if request.IdempotencyKey == "" {
-		return false
-	}
-	key := passingKey{request.Channel, request.IdempotencyKey}
-	first, added := h.passingKeys.SetIfAbsent(key, now)
-	if !added && now.Sub(first) > h.cfg.IdempotencyTTL {
-		h.passingKeys.Set(key, now)
-		return false
-	}
-	return !added
 }
 
 func (s *session) publish(ctx context.Context, request *protocol.PublishRequest) (*protocol.PublishResult, error) {
