@@ -62,6 +62,12 @@ func OpenMySQL(ctx context.Context, rawURL string, cfg Config, schemas ...Schema
 	if err := migrateMySQL(ctx, sql.OpenDB(connector), schemas); err != nil {
 		return nil, fmt.Errorf("cannot open the database %s at %s: %w", settings.DBName, settings.Addr, err)
 	}
+	// After a failover, a pooled connection would stay on the old primary for half an hour.
+	// Only now, since it hides the server's words, which a start on a replica should show.
+	settings.RejectReadOnly = true
+	if connector, err = mysql.NewConnector(settings); err != nil {
+		return nil, fmt.Errorf("database: %w", err)
+	}
 	g, err := guard.New(cfg.guard("weir.store", cfg.MaxConnections))
 	if err != nil {
 		return nil, err

@@ -274,3 +274,15 @@ func TestRestoreBringsBackTheBackupUnderANewEpoch(t *testing.T) {
 		t.Errorf("the replaced store kept %d rows", n)
 	}
 }
+
+func TestAConnectionThatHasTurnedReadOnlyIsGivenUp(t *testing.T) {
+	db := storetest.Open(t, testbed.MySQLDatabase(t).URL, notes)
+	// The pool's one connection now refuses writes, as a demoted primary does.
+	if _, err := db.Pools()[0].SQL.ExecContext(t.Context(), `SET SESSION TRANSACTION READ ONLY`); err != nil {
+		t.Fatal(err)
+	}
+	if err := exec(t, db, `INSERT INTO notes (name) VALUES ('refused')`); err == nil {
+		t.Fatal("a read-only connection took a write")
+	}
+	addNote(t, db, "stored")
+}
