@@ -8,14 +8,22 @@ import (
 	"time"
 
 	"github.com/weirproject/weir/bench/harness"
+	"github.com/weirproject/weir/internal/testbed"
 )
 
 // unfinished matches the answer of a search that ran out of time before it found anything.
 var unfinished = regexp.MustCompile(`"links":\[\],"next":"(\d+)"`)
 
-// adminCalls times what a console asks for, after whatever clicks the earlier cases left.
-func (s *servers) adminCalls(b *harness.B) {
-	weir := s.weir()
+func (s *servers) adminCallsOnMariaDB(b *harness.B) {
+	database := startMariaDB(b).Database(b).URL
+	weir := startWeir(b, database, "")
+	harness.AtMost("seconds to import the links", importLinks(b, weir, s.links).Seconds(), 30)
+	s.adminCalls(b, weir, database)
+}
+
+// adminCalls times what a console asks for.
+func (s *servers) adminCalls(b *harness.B, weir *testbed.Weir, database string) {
+	giveHistory(b, weir, database, code(0))
 	for _, call := range []struct{ name, path, want string }{
 		{"read a link", "/" + code(0), target(0)},
 		{"list the first page", "", `"next"`},
@@ -28,8 +36,9 @@ func (s *servers) adminCalls(b *harness.B) {
 		{"search a whole URL", "?search=" + url.QueryEscape(target(4242)), target(4242)},
 		{"search three letters", "?search=" + code(0)[:3], `"code"`},
 		{"filter by an old tag", "?tag=campaign-0", `"campaign-0"`},
-		{"statistics of the busiest link, 30 days", "/" + code(0) + "/stats?tz=Asia/Kolkata", `"series"`},
-		{"statistics by hour, 48 hours", "/" + code(1) + "/stats?by=hour", `"series"`},
+		{"read statistics by hour, of 48 hours", "/" + code(0) + "/stats?by=hour", "site"},
+		{"read statistics by day, of 30 days", "/" + code(0) + "/stats?tz=Asia/Kolkata", "site"},
+		{"read statistics by day, of a year", "/" + code(0) + "/stats?from=" + time.Now().AddDate(-1, 0, 0).Format(time.DateOnly), "site"},
 	} {
 		var times []float64
 		for range 5 {

@@ -24,8 +24,10 @@ func run(b *harness.B) {
 		s.compare(b, uniformTraffic, 2.8)
 		harness.AtMost("MB resident at the peak, with every link cached", float64(b.PeakRSS(s.weir().PID))/1e6, 512)
 	})
-	b.Case("admin calls", s.adminCalls)
 	b.Case("mix", s.mix)
+	// After every case that waits for as many clicks to be folded as Weir has stored itself.
+	b.Case("admin calls on SQLite", func(b *harness.B) { s.adminCalls(b, s.weir(), "") })
+	b.Case("admin calls on MariaDB", s.adminCallsOnMariaDB)
 	b.Case("creates", s.creates)
 	b.Case("idle connections", idleConnections)
 	b.Case("cache tiers", cacheTiers)
