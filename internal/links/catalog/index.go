@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"slices"
+	"sync"
 
 	"github.com/weirproject/weir/internal/links/link"
 	"github.com/weirproject/weir/internal/store"
@@ -20,28 +21,44 @@ func fullSegments(lastID uint64) int64 { return int64((lastID + 1) / segmentLink
 // indexFullSegments indexes the segments that added, the newest links, have filled.
 func indexFullSegments(ctx context.Context, tx *store.Tx, added []*link.Link) error {
 	first := added[0].ID
-	var postings []posting
-	var grams []gram
-	add := func(l *link.Link) {
-		grams = appendGrams(grams[:0], l)
-		for _, g := range grams {
-			postings = append(postings, postingOf(g, l.ID))
-		}
-	}
 	for segment, end := fullSegments(first-1), fullSegments(added[len(added)-1].ID); segment < end; segment++ {
-		postings = postings[:0]
-		if err := each(ctx, tx, `WHERE id >= ? AND id < ? ORDER BY id`, []any{segment * segmentLinks, int64(first)}, add); err != nil {
+		b := builders.Get().(*builder)
+		b.postings = b.postings[:0]
+		if err := each(ctx, tx, `WHERE id >= ? AND id < ? ORDER BY id`, []any{segment * segmentLinks, int64(first)}, b.add); err != nil {
 			return err
 		}
 		for ; len(added) > 0 && int64(added[0].ID/segmentLinks) == segment; added = added[1:] {
-			add(added[0])
+			b.add(added[0])
 		}
-		sortByGram(postings)
-		if err := writeRows(ctx, tx, segment, slices.Compact(postings)); err != nil {
+		if err := writeRows(ctx, tx, segment, b.sorted()); err != nil {
 			return err
 		}
+		builders.Put(b)
 	}
 	return nil
+}
+
+// builder gathers a segment's postings. Growing its slices anew for each would
+// be a sixth of an import.
+type builder struct {
+	grams           []gram
+	postings, spare []posting
+}
+
+var builders = sync.Pool{New: func() any { return new(builder) }}
+
+// add takes links in the order of their IDs.
+func (b *builder) add(l *link.Link) {
+	b.grams = appendGrams(b.grams[:0], l)
+	for _, g := range b.grams {
+		b.postings = append(b.postings, postingOf(g, l.ID))
+	}
+}
+
+func (b *builder) sorted() []posting {
+	b.spare = slices.Grow(b.spare[:0], len(b.postings))[:len(b.postings)]
+	sortByGram(b.postings, b.spare)
+	return slices.Compact(b.postings)
 }
 
 // writeRows takes the sorted postings of whole buckets.

@@ -31,10 +31,10 @@ func postingOf(g gram, id uint64) posting { return posting(g)<<segmentBits | pos
 func (p posting) gram() gram   { return gram(p >> segmentBits) }
 func (p posting) offset() uint { return uint(p % segmentLinks) }
 
-// sortByGram is stable, and several times quicker than comparing.
-func sortByGram(postings []posting) {
+// sortByGram is stable, and several times quicker than comparing. spare is as long.
+func sortByGram(postings, spare []posting) {
 	const digitBits = (gramBits + 1) / 2
-	from, to := postings, make([]posting, len(postings))
+	from, to := postings, spare
 	for _, shift := range [...]int{segmentBits, segmentBits + digitBits} {
 		var next [1 << digitBits]int
 		for _, p := range from {

@@ -120,19 +120,16 @@ func TestCommonTermsThatSeldomMeetNameFewLinks(t *testing.T) {
 
 // A store's index stays as it was written, so a change here needs a migration.
 func TestTheIndexKeepsItsFormat(t *testing.T) {
-	var postings []posting
+	var b builder
 	for id := range uint64(segmentLinks) {
-		l := &link.Link{Key: link.Key{Code: fmt.Sprint("é", id), Domain: "d.test"}, URL: fmt.Sprint("https://x.test/", id*id), Tags: []string{fmt.Sprint(id % 9)}}
-		for _, g := range appendGrams(nil, l) {
-			postings = append(postings, postingOf(g, id))
-		}
+		b.add(&link.Link{ID: id, Key: link.Key{Code: fmt.Sprint("é", id), Domain: "d.test"}, URL: fmt.Sprint("https://x.test/", id*id), Tags: []string{fmt.Sprint(id % 9)}})
 	}
-	sortByGram(postings)
+	postings := b.sorted()
 	if !slices.IsSorted(postings) {
 		t.Fatal("the postings are not in order")
 	}
 	sum := crc32.NewIEEE()
-	for row := range runs(slices.Compact(postings), sameBucket) {
+	for row := range runs(postings, sameBucket) {
 		fmt.Fprint(sum, placeOf(row[0].gram().bucket(), 7), encodeRow(row))
 	}
 	if got := sum.Sum32(); got != 1574111896 {
