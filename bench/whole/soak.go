@@ -176,10 +176,15 @@ func (s *soaking) atRest(b *harness.B, when string) holdings {
 	}
 	s.client.CloseIdleConnections()
 	time.Sleep(restTime)
-	for range 2 { // pools let go only at the second collection
-		b.SaveProfile(s.Weir, "heap?gc=1", "-"+when)
-	}
-	return holdings{s.Metric("go_goroutines"), s.Metric("process_open_fds"), s.Metric("go_memstats_heap_alloc_bytes")}
+	b.SaveProfile(s.Weir, "heap?gc=1", "-"+when)
+	// Pools let go only at this second collection. The metric would also count the garbage of its own scrape.
+	profile, err := s.do(call{addr: s.Diagnostics, path: "/debug/pprof/heap?gc=1&debug=1"})
+	b.Must(err)
+	held := holdings{goroutines: s.Metric("go_goroutines"), descriptors: s.Metric("process_open_fds")}
+	_, size, _ := strings.Cut(profile, "# HeapAlloc = ")
+	_, err = fmt.Sscan(size, &held.heap)
+	b.Must(err)
+	return held
 }
 
 // restTime outlasts the 90 s for which a source keeps an idle HTTP connection.
