@@ -104,7 +104,10 @@ func (s *site) linkFeatures(b *harness.B) []feature {
 		{"Read a link", func(int) error { return s.get("/api/links/k0", `"clicks"`) }},
 		{"List 50 links", func(int) error { return s.get("/api/links", `"next"`) }},
 		{"List 1,000 links", func(int) error { return s.get("/api/links?limit=1000", `"next"`) }},
-		{"Search for an old link", func(int) error { return s.get("/api/links?search=k7777+autumn", `"k7777"`) }},
+		{"Search for an old link", func(int) error {
+			code, _ := stored(1)
+			return s.get("/api/links?search=autumn+"+code, strconv.Quote(code))
+		}},
 		{"Search in vain", func(int) error { return s.get("/api/links?search=zeppelin", `"links":[]`) }},
 		{"Statistics of a year", func(int) error {
 			return s.get("/api/links/k0/stats?tz=Europe/Berlin&from="+time.Now().AddDate(-1, 0, 0).Format(time.DateOnly), `"series"`)
