@@ -26,6 +26,25 @@ func allPages(t *testing.T, c *Catalog, filter Filter) (codes []string) {
 	return codes
 }
 
+// editAndDeleteSome returns the links as they then are.
+func editAndDeleteSome(t *testing.T, c *Catalog, links []*link.Link, random *rand.Rand, word func(int) string) []*link.Link {
+	for i := range 40 {
+		at := random.IntN(len(links))
+		var err error
+		if i%4 == 0 {
+			err = c.Delete(t.Context(), links[at].Key, func(context.Context, *store.Tx, *link.Link) error { return nil })
+			links = slices.Delete(links, at, at+1)
+		} else {
+			title := word(2) + " edited" + word(5)
+			links[at], err = c.Update(t.Context(), links[at].Key, func(l *link.Link) error { l.Title = title; return nil })
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	return links
+}
+
 func TestSearchFindsWhatAScanFinds(t *testing.T) {
 	eachStore(t, func(t *testing.T, c *Catalog) {
 		random := rand.New(rand.NewPCG(1, 2))
@@ -45,20 +64,7 @@ func TestSearchFindsWhatAScanFinds(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		for i := range 40 {
-			at := random.IntN(len(links))
-			var err error
-			if i%4 == 0 {
-				err = c.Delete(t.Context(), links[at].Key, func(context.Context, *store.Tx, *link.Link) error { return nil })
-				links = slices.Delete(links, at, at+1)
-			} else {
-				title := word(2) + " edited" + word(5)
-				links[at], err = c.Update(t.Context(), links[at].Key, func(l *link.Link) error { l.Title = title; return nil })
-			}
-			if err != nil {
-				t.Fatal(err)
-			}
-		}
+		links = editAndDeleteSome(t, c, links, random, word)
 		slices.Reverse(links)
 		edited := slices.DeleteFunc(slices.Clone(links), func(l *link.Link) bool { return l.Version == 1 })
 		for turn := range 60 {
@@ -130,7 +136,7 @@ func TestTheIndexKeepsItsFormat(t *testing.T) {
 	}
 	sum := crc32.NewIEEE()
 	for row := range runs(postings, sameBucket) {
-		fmt.Fprint(sum, placeOf(row[0].gram().bucket(), 7), encodeRow(row))
+		fmt.Fprintf(sum, "%d %d", placeOf(row[0].gram().bucket(), 7), encodeRow(row))
 	}
 	if got := sum.Sum32(); got != 1574111896 {
 		t.Errorf("its checksum is %d", got)
