@@ -118,7 +118,7 @@ func (l *Listener) ReloadCertificate() error {
 // Admit counts one more connection, or reports that there is no room for it.
 // Each true is paired with one Release.
 func (l *Listener) Admit() bool {
-	if l.turns == nil && l.take() || l.turns != nil && l.turns.await(l.take) {
+	if l.turns.await(l.take) {
 		return true
 	}
 	l.refused.Inc()

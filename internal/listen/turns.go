@@ -28,8 +28,11 @@ func (l *Listener) TakeTurns(next http.Handler) http.Handler {
 	})
 }
 
-// await reports whether take succeeded in time.
+// await reports whether take succeeded in time. Without turns it tries once.
 func (t *turns) await(take func() bool) bool {
+	if t == nil {
+		return take()
+	}
 	for began := time.Now(); !take(); time.Sleep(time.Millisecond) {
 		t.wantedAt.Store(time.Now().UnixNano())
 		if t.inVain = t.inVain || time.Since(began) > turnWait; t.inVain {

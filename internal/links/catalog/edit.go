@@ -13,7 +13,7 @@ import (
 // next version. change may run more than once; its error leaves all unchanged.
 // Taken is stored only when the link gains a limit.
 func (c *Catalog) Update(ctx context.Context, key link.Key, change func(*link.Link) error) (updated *link.Link, err error) {
-	err = c.edit(ctx, key, func(ctx context.Context, tx *store.Tx, l *link.Link) error {
+	err = c.edit(ctx, key, func(ctx context.Context, tx *store.Tx, l *link.Link, lastID uint64) error {
 		hadLimit, hadGrams := l.MaxClicks > 0, appendGrams(nil, l)
 		if err := change(l); err != nil {
 			return err
@@ -28,14 +28,14 @@ func (c *Catalog) Update(ctx context.Context, key link.Key, change func(*link.Li
 			return err
 		}
 		updated = l
-		return indexEdit(ctx, tx, l, hadGrams)
+		return indexEdit(ctx, tx, lastID, l, hadGrams)
 	})
 	return updated, err
 }
 
 // Delete removes a link in one transaction with first, which may refuse.
 func (c *Catalog) Delete(ctx context.Context, key link.Key, first func(context.Context, *store.Tx, *link.Link) error) error {
-	return c.edit(ctx, key, func(ctx context.Context, tx *store.Tx, l *link.Link) error {
+	return c.edit(ctx, key, func(ctx context.Context, tx *store.Tx, l *link.Link, _ uint64) error {
 		if err := first(ctx, tx, l); err != nil {
 			return err
 		}
@@ -44,16 +44,17 @@ func (c *Catalog) Delete(ctx context.Context, key link.Key, first func(context.C
 	})
 }
 
-func (c *Catalog) edit(ctx context.Context, key link.Key, write func(context.Context, *store.Tx, *link.Link) error) error {
+func (c *Catalog) edit(ctx context.Context, key link.Key, write func(ctx context.Context, tx *store.Tx, l *link.Link, lastID uint64) error) error {
 	return c.db.Write(ctx, func(ctx context.Context, tx *store.Tx) error {
-		if _, err := lock(ctx, tx); err != nil {
+		lastID, err := lock(ctx, tx)
+		if err != nil {
 			return err
 		}
 		l, err := get(ctx, tx, key)
 		if err != nil {
 			return err
 		}
-		if err := write(ctx, tx, l); err != nil {
+		if err := write(ctx, tx, l, lastID); err != nil {
 			return err
 		}
 		return c.announceEdit(ctx, tx, key)

@@ -72,10 +72,10 @@ func writeRows(ctx context.Context, tx *store.Tx, segment int64, postings []post
 func sameBucket(a, b posting) bool { return a.gram().bucket() == b.gram().bucket() }
 
 // indexEdit adds the grams that l has gained, if its segment is indexed.
-func indexEdit(ctx context.Context, tx *store.Tx, l *link.Link, had []gram) error {
+func indexEdit(ctx context.Context, tx *store.Tx, lastID uint64, l *link.Link, had []gram) error {
 	segment := int64(l.ID / segmentLinks)
-	if lastID, err := lock(ctx, tx); err != nil || segment >= fullSegments(lastID) {
-		return err
+	if segment >= fullSegments(lastID) {
+		return nil
 	}
 	slices.Sort(had)
 	var gained []posting
