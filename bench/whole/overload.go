@@ -146,7 +146,7 @@ func untilPrompt(b *harness.B, probes []*probe) time.Duration {
 }
 
 func (f flood) run(b *harness.B) {
-	s := startSite(b, setUp{})
+	s := startSite(b, setUp{memory: 1e9})
 	probes, load := s.probes(b), f.load(b, s)
 	// The push API refuses with 200 and an error.
 	load.Check = fmt.Sprintf(`%s or %s or status == 200 and body:find('"code":111')`, load.Served, refused)

@@ -54,6 +54,7 @@ gateway:
 type setUp struct {
 	database, redis string
 	secure          bool
+	memory          int                      // the most bytes that the kernel lets Weir map for its data; zero for no limit
 	backendVia      func(addr string) string // puts a proxy before the backend
 }
 
@@ -77,6 +78,9 @@ func startSite(b *harness.B, on setUp) *site {
 		b.Must(err)
 		s.scheme, s.tls, listenerTLS = "https://", certificate.Client, fmt.Sprintf("tls: {cert: %q, key: %q}", cert, key)
 		options.Env = []string{"SSL_CERT_FILE=" + cert}
+	}
+	if on.memory > 0 {
+		options.Launcher = append(harness.ServerCore.Launcher(), testbed.Need(b, "prlimit"), fmt.Sprint("--data=", on.memory))
 	}
 	if on.backendVia != nil {
 		backendAddr = on.backendVia(backendAddr)
